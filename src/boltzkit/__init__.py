@@ -1,0 +1,47 @@
+"""Restricted Boltzmann machines that are right without tuning, say how good they are, and run fast."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boltzkit.rbm.classifier import RBMClassifier
+    from boltzkit.rbm.estimator import RBM, BernoulliRBM, GaussianRBM
+    from boltzkit.rbm.partition import LogPartition
+    from boltzkit.storage import ModelFileError
+
+__version__ = "0.1.0"
+__all__ = ["RBM", "BernoulliRBM", "GaussianRBM", "LogPartition", "ModelFileError", "RBMClassifier", "load"]
+
+# Imported on first use, so that the command line starts at once.
+_MODELS = {
+    "RBM": "rbm.estimator",
+    "BernoulliRBM": "rbm.estimator",
+    "GaussianRBM": "rbm.estimator",
+    "RBMClassifier": "rbm.classifier",
+}
+_HOMES = {**_MODELS, "LogPartition": "rbm.partition", "ModelFileError": "storage"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'boltzkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"boltzkit.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. No code in the file is ever run.
+
+    Raises `ModelFileError` for a file that is truncated, altered, foreign or from a newer release.
+    """
+    from boltzkit import storage
+
+    kind, content = storage.read(path)
+    if kind not in _MODELS:
+        raise storage.ModelFileError(f"{path} holds a {kind!r}, which this release does not have. Upgrade boltzkit.")
+    with storage.interpreting(path):
+        return __getattr__(kind)._from_content(content)

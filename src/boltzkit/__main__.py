@@ -1,0 +1,5 @@
+"""`python -m boltzkit` is the command line."""
+
+from boltzkit.cli import main
+
+main()

@@ -1,0 +1,48 @@
+"""The options and the output that all commands share."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Force = Annotated[bool, Option("--force", help="Overwrite files that exist.")]
+AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+Threads = Annotated[int | None, Option(min=1, help="Threads to use; every core by default.")]
+DeviceName = Annotated[str, Option("--device", help="cpu, or cuda with the gpu extra.")]
+Key = Annotated[str | None, Option(help="The array or sheet to read, where the file has several.")]
+
+
+def require_free(path: Path, force: bool) -> None:
+    """Refuse an output file before the work, not after it."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Give a file's name.")
+    if path.exists() and not force:
+        raise FileExistsError(f"{path} exists. Pass --force to overwrite it.")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+
+
+def say(words: str) -> None:
+    """Progress goes to standard error."""
+    print(words, file=sys.stderr)
+
+
+def finish(as_json: bool, facts: dict[str, Any], *lines: str) -> None:
+    """Print a command's result on standard output, as data or in words."""
+    print(json.dumps(_plain(facts), allow_nan=False) if as_json else "\n".join(lines))
+
+
+def _plain(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not abs(value) < float("inf"):
+        return None
+    return str(value) if isinstance(value, Path) else value

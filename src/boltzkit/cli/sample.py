@@ -1,0 +1,2 @@
+def run() -> None:
+    raise ValueError("Not written yet.")

@@ -1,0 +1,1 @@
+"""Array namespaces, random streams, threads and the building blocks of compiled kernels."""

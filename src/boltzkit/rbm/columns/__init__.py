@@ -1,0 +1,1 @@
+"""Between users' tables and visible units."""

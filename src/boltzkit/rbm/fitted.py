@@ -1,0 +1,104 @@
+"""A model of users' columns, and its public parameters in the users' own units."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.atlas import Atlas, chart, explore
+from boltzkit.rbm.columns.encoding import Encoding
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.model import Model
+from boltzkit.rbm.partition import LogPartition
+from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.training import Scaled
+from boltzkit.rbm.units import Layer
+
+
+class Parameters(NamedTuple):
+    """The estimator's attributes of these names. Units come in the order of their columns."""
+
+    components_: np.ndarray
+    intercept_visible_: np.ndarray
+    intercept_hidden_: np.ndarray
+    sigma_: np.ndarray
+
+    def equals(self, other: "Parameters") -> bool:
+        return all(np.array_equal(mine, theirs) for mine, theirs in zip(self, other, strict=True))
+
+    def copy(self) -> "Parameters":
+        return self._make(np.array(array) for array in self)
+
+
+def publish(scaled: Scaled, encoding: Encoding) -> Parameters:
+    (model, sigma), (centre, spread), order = scaled, encoding.unit_scaling, encoding.public_order
+    sigma, span = sigma * spread, model.visible.continuous
+    with serial_blas():
+        hidden = model.hidden_bias - (centre / sigma)[span] @ model.weights[span]
+    weights = model.weights if encoding.keeps_order else model.weights[order]
+    return Parameters(weights.T, (centre + sigma * model.visible_bias)[order], hidden, sigma[order])
+
+
+def internalise(parameters: Parameters, encoding: Encoding, hidden: Layer) -> Scaled:
+    """The inverse of `publish`, for parameters that the user may have set."""
+    visible, (centre, spread) = encoding.layer, encoding.unit_scaling
+    shapes = (hidden.size, visible.size), (visible.size,), (hidden.size,), (visible.size,)
+    for name, array, shape in zip(Parameters._fields, parameters, shapes, strict=True):
+        if np.shape(array) != shape:
+            raise ValueError(f"{name} must have shape {shape}; it has {np.shape(array)}.")
+        if not np.isfinite(array).all():
+            raise ValueError(f"{name} contains NaN or infinity.")
+    units, span = np.argsort(encoding.public_order), visible.continuous
+    weights, bias, sigma = (np.asarray(array, np.float64).T[units] for array in (*parameters[:2], parameters.sigma_))
+    if (sigma <= 0).any() or (np.delete(sigma, span) != 1).any():
+        raise ValueError("sigma_ must be positive, and 1 for units that are not Gaussian.")
+    with serial_blas():
+        hidden_bias = parameters.intercept_hidden_ + (centre / sigma)[span] @ weights[span]
+    return Scaled(
+        Model(visible, hidden, np.ascontiguousarray(weights), (bias - centre) / sigma, hidden_bias), sigma / spread
+    )
+
+
+@dataclass
+class Fitted:
+    """All that has been worked out for one value of the parameters."""
+
+    parameters: Parameters
+    encoding: Encoding
+    hidden: Layer
+    anchors: np.ndarray | None = None
+    log_partition: LogPartition | None = None
+    """Of `scaled.model`."""
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in self.__dict__.items() if name != "scaled"}
+
+    @functools.cached_property
+    def scaled(self) -> Scaled:
+        return internalise(self.parameters, self.encoding, self.hidden)
+
+    def states(self, rows: Rows, piece: slice) -> np.ndarray:
+        """Some rows as visible states of the model."""
+        return rows.take(piece) if self.encoding.layer.is_discrete else rows.take(piece) / self.scaled.sigma
+
+    def atlas(self, engine: Engine) -> Atlas:
+        model = self.scaled.model
+        if "atlas" not in model.prepared:
+            model.require_normalisable()
+            with serial_blas():
+                model.prepared["atlas"] = chart(
+                    engine, model, explore(engine, model) if self.anchors is None else self.anchors
+                )
+        return model.prepared["atlas"]  # type: ignore[no-any-return]
+
+    @property
+    def energy_offset(self) -> float:
+        """The public free energy plus the log-density, less the internal log Z.
+
+        The public energy has (v - a)²/2σ², where the internal one drops a²/2σ² and works on v/σ.
+        """
+        (model, sigma), encoding = self.scaled, self.encoding
+        span = model.visible.continuous
+        return float(np.log(sigma * encoding.unit_scaling[1]).sum() - np.sum(model.visible_bias[span] ** 2) / 2)

@@ -1,0 +1,253 @@
+"""`fit` and `partial_fit`: from the user's data to a published model."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from boltzkit import storage
+from boltzkit.compute.progress import deferred_interrupt, progress_bar
+from boltzkit.compute.random import root_key
+from boltzkit.compute.threads import count_threads, serial_blas
+from boltzkit.rbm import persistence
+from boltzkit.rbm.columns.choose import fit_encoding
+from boltzkit.rbm.columns.encoding import Encoding
+from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.fitted import Fitted, Parameters, publish
+from boltzkit.rbm.monitor import Monitor
+from boltzkit.rbm.parameters import RBMParameters
+from boltzkit.rbm.policy import Policy
+from boltzkit.rbm.recipe import Recipe
+from boltzkit.rbm.rows import Rows, split_weights
+from boltzkit.rbm.settings import UNLIMITED_EPOCHS, checked, first_recipe, resumed_recipe
+from boltzkit.rbm.training import Trainer, Training
+from boltzkit.rbm.units import HIDDEN_TYPES, Layer
+
+_MOST_RECORDS = 200
+_SECONDS_BETWEEN_CHECKPOINTS = 10
+_CHOICES = (
+    *("n_components", "method", "k", "n_chains", "batch_size", "optimizer"),
+    *("learning_rate", "learning_rate_decay", "l1", "sigma_learning_rate"),
+)
+
+
+class TrainableRBM(RBMParameters):
+    """The part of `RBM` that trains, and that keeps the fitted attributes and the model in step."""
+
+    components_: np.ndarray
+    intercept_visible_: np.ndarray
+    intercept_hidden_: np.ndarray
+    sigma_: np.ndarray
+    trials_: list[dict[str, Any]]
+    _fitted: Fitted
+    _training: Training | None
+    _key: int
+    _draws: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        callback: Callable[[Self], bool | None] | None = None,
+        checkpoint: storage.PathLike | None = None,
+    ) -> Self:
+        """Train on the rows of X. After Ctrl-C the estimator holds the model so far.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            NaN or null marks a missing cell.
+        y : ignored
+        sample_weight : array of shape (n_rows,), optional
+        callback : function of the estimator, optional
+            Called after each new row of `history_`. Returning True stops training.
+        checkpoint : path, optional
+            The model is saved here every ten seconds, and when training stops for any reason but an error.
+        """
+        began, settings = time.perf_counter(), self._settings()
+        resuming = self.warm_start and hasattr(self, "_fitted")
+        encoding, rows = self._read_for_training(X, sample_weight, resuming)
+        rows, key = rows.for_many_passes(), self._key if resuming else root_key(self.random_state)
+        recipe, begin = first_recipe(settings, encoding.layer, len(rows), streaming=False), self._starter(encoding, key)
+        policy = Policy(settings, recipe, rows, begin, self._engine(), key, began)
+        trainer: Trainer | None = None
+        saved = time.perf_counter()
+
+        def publish_now() -> None:
+            nonlocal saved
+            if trainer:
+                trainer.remember_gaps()
+            if training := trainer.training if trainer else policy.best:
+                self._publish(training, encoding, key, policy.trials or (self.trials_ if resuming else []))
+                training.is_trial = trainer is None
+                if checkpoint and (stopping or time.perf_counter() - saved > _SECONDS_BETWEEN_CHECKPOINTS):
+                    self.save(checkpoint)
+                    saved = time.perf_counter()
+
+        def finish(trainer: Trainer) -> bool:
+            """Return whether the plan ran to its end."""
+            training, monitor = trainer.training, Monitor(trainer)
+            while not training.finished:
+                for _ in trainer.advance(trainer.epochs_in_round(_MOST_RECORDS)):
+                    if training.update_in_round == 0:
+                        monitor.record()
+                    report(training.progress, _progress_words(training))
+                    allow_interrupt()
+                    if checkpoint and time.perf_counter() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
+                        publish_now()
+                if callback:
+                    publish_now()
+                    if callback(self):
+                        return False
+            return True
+
+        stopping = False
+        with deferred_interrupt() as allow_interrupt, progress_bar(bool(self.verbose)) as report, serial_blas():
+            try:
+                training = self._resumed(recipe, rows, streaming=False) if resuming else None
+                if training is None:
+                    for _ in policy.choose():
+                        report(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
+                        allow_interrupt()
+                    training = begin(policy.recipe, rows)
+                    training.needs_review = self.n_iter == "auto" and not policy.trials and not self.max_time
+                trainer = Trainer(training, rows, self._engine())
+                if finish(trainer) and (tempered := policy.second_attempt(training)):
+                    first, trainer = trainer, Trainer(begin(tempered, rows), rows, self._engine())
+                    if finish(trainer):
+                        trainer = max(first, trainer, key=lambda each: policy.review(each.training).training)
+                training.needs_review &= not training.finished
+            except KeyboardInterrupt:
+                stopping = True
+                publish_now()
+                raise
+            stopping = True
+            publish_now()
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass over a chunk of rows. The first chunk fixes the columns' types, labels and scales."""
+        settings, resuming = self._settings(), hasattr(self, "_fitted")
+        encoding, rows = self._read_for_training(X, sample_weight, resuming)
+        key = self._key if resuming else root_key(self.random_state)
+        recipe = first_recipe(settings, encoding.layer, len(rows), streaming=True)
+        with serial_blas():
+            training = self._resumed(recipe, rows, streaming=True) if resuming else None
+            if training is None:
+                training = self._starter(encoding, key)(recipe, rows)
+            else:
+                training.see(rows)
+            trainer = Trainer(training, rows, self._engine())
+            for _ in trainer.advance(1, training.draws_for(rows)):
+                pass
+            training.gap_values = None
+            Monitor.record_now_and_then(trainer)
+        self._publish(training, encoding, key, self.trials_ if resuming else [])
+        return self
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write the model, and all that resuming needs, to one safetensors file. `boltzkit.load` reads it."""
+        kind = next(cls.__name__ for cls in type(self).__mro__ if cls.__module__ == "boltzkit.rbm.estimator")
+        storage.write(path, kind, self._content())
+
+    def _content(self) -> dict[str, Any]:
+        fitted = self._current()
+        return {
+            "parameters": persistence.plain_parameters(self.get_params(), self._settings()),
+            "fitted": persistence.plain_fitted(fitted),
+            "training": persistence.plain_training(self._training),
+            "state": {"_key": self._key, "_draws": self._draws, "trials_": self.trials_},
+        }
+
+    @classmethod
+    def _from_content(cls, content: dict[str, Any]) -> Self:
+        estimator = cls(**persistence.restore_parameters(content["parameters"]))
+        fitted = persistence.restore_fitted(content["fitted"])
+        estimator._show(fitted, persistence.restore_training(content["training"], fitted))
+        estimator._key, estimator._draws, estimator.trials_ = (
+            content["state"][name] for name in ("_key", "_draws", "trials_")
+        )
+        return estimator
+
+    def _settings(self) -> dict[str, Any]:
+        return checked({name: getattr(self, name) for name in self.__dataclass_fields__})
+
+    def _engine(self) -> Engine:
+        return Engine(count_threads(self.n_jobs))
+
+    def _read_for_training(self, X: Any, sample_weight: Any, resuming: bool) -> tuple[Encoding, Rows]:
+        table = self._fitted.encoding.read(X, type(self).__name__) if resuming else Table(X)
+        numbers, weights = split_weights(sample_weight, table.n_rows)
+        table = table if numbers is None else table.select(numbers)
+        encoding = self._fitted.encoding if resuming else fit_encoding(table, self.visible, self.whiten)
+        return encoding, replace(encoding.encode(table), weights=weights)
+
+    def _starter(self, encoding: Encoding, key: int) -> Callable[[Recipe, Rows], Training]:
+        def begin(recipe: Recipe, rows: Rows) -> Training:
+            hidden = Layer(HIDDEN_TYPES[self.hidden](recipe.n_components))
+            return Training.begin(recipe, encoding.layer, hidden, rows, encoding.least_sigma(self.min_sigma), key)
+
+        return begin
+
+    def _resumed(self, fresh: Recipe, rows: Rows, streaming: bool) -> Training | None:
+        """The run so far, under the present parameters; None if it had not got past its trials."""
+        fitted, training = self._current(), self._training
+        if training and training.is_trial and not streaming:
+            return None
+        if self.n_components not in ("auto", fitted.hidden.size) or self.hidden != fitted.hidden.blocks[0].name:
+            raise ValueError(
+                "n_components and hidden cannot change while training goes on. Fit afresh, with warm_start=False."
+            )
+        fresh = replace(fresh, n_components=fitted.hidden.size)
+        if training is None or training.is_broken:
+            self._training = training = self._starter(fitted.encoding, self._key)(fresh, rows)
+            training.adopt(fitted.scaled, rows)
+        elif training.was_edited:
+            training.adopt(fitted.scaled, rows)
+        training.replan(resumed_recipe(training.recipe, fresh, self._settings(), streaming))
+        return training
+
+    def _publish(self, training: Training, encoding: Encoding, key: int, trials: list[dict[str, Any]]) -> None:
+        scaled = training.result(np.float32)
+        self._show(Fitted(publish(scaled, encoding), encoding, scaled.model.hidden, training.landmarks()), training)
+        self._key, self._draws, self.trials_ = key, 0, list(trials)
+
+    def _show(self, fitted: Fitted, training: Training | None) -> None:
+        """Set the public attributes."""
+        self._fitted, self._training = fitted, training
+        self.components_, self.intercept_visible_, self.intercept_hidden_, self.sigma_ = fitted.parameters.copy()
+        self.n_components_ = self._n_features_out = fitted.hidden.size
+        self.n_features_in_, names = len(fitted.encoding.types), fitted.encoding.container.names
+        self.__dict__.pop("feature_names_in_", None)
+        if names and all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        self.history_ = {name: list(values) for name, values in training.history.items()} if training else {}
+        self.n_iter_ = training.epoch if training else 0
+        for name in _CHOICES if training else ():
+            setattr(self, name + "_", getattr(training.recipe, name))  # type: ignore[union-attr]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_fitted")
+
+    def _current(self) -> Fitted:
+        """The model that the public attributes describe, which the user may have changed."""
+        if not hasattr(self, "_fitted"):
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        shown = Parameters(self.components_, self.intercept_visible_, self.intercept_hidden_, self.sigma_)
+        if not shown.equals(self._fitted.parameters):
+            self._fitted = Fitted(shown.copy(), self._fitted.encoding, self._fitted.hidden)
+            if self._training:
+                self._training.was_edited = True
+        return self._fitted
+
+
+def _progress_words(training: Training) -> str:
+    planned = f"/{training.recipe.n_iter}" if training.recipe.n_iter < UNLIMITED_EPOCHS else ""
+    scores = training.history.get("score")
+    return f"epoch {training.epoch}{planned}" + (f", pseudo-likelihood {scores[-1]:.1f}" if scores else "")

@@ -1,0 +1,1 @@
+"""Compiled counterparts of `chains` and `update` for the processor."""

@@ -1,0 +1,171 @@
+"""The gradient and the optimiser's step, fused so that each weight is read and written once."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boltzkit.compute.jit import inline, subroutine
+from boltzkit.compute.product import Operand, accept, multiply
+from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, sum_lanes, transpose, where
+from boltzkit.compute.vector_math import exp, maximum
+from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, SQUARE_DECAY
+
+# Rows of the two tables of vectors, one for each layer. Both start with the optimiser's memory of the bias.
+VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
+ACTIVITY = 4
+LOG_SIGMA, SIGMA_VELOCITY, SIGMA_SQUARE, LEAST_LOG_SIGMA, SCALE, SIGMA_GRADIENT, SHIFT, IS_GAUSSIAN = range(4, 12)
+TABLE_ROWS = 12
+
+
+class Memory(NamedTuple):
+    """What the phases of an update share."""
+
+    visible: np.ndarray
+    hidden: np.ndarray
+    velocity: np.ndarray
+    square: np.ndarray
+    members: np.ndarray  # the rows of the sheets that enter the gradient: batch, negatives, rivals
+    pull: np.ndarray  # for each member, its hidden means, then its weighted and centred ones
+    shares: np.ndarray  # each member's weight in the gradient
+    shifts: np.ndarray  # for each block of visible units, what its step takes from the hidden biases
+    numbers: np.ndarray  # 0, 1, 2, ...
+
+
+class Scratch(NamedTuple):
+    """One thread's room for a block of visible units."""
+
+    columns: Operand
+    gradient: np.ndarray
+
+
+@inline
+def _direction(
+    gradient: Any, rule: Any, momentum: Any, velocity: Any, velocity_at: Any, square: Any, square_at: Any
+) -> Any:
+    direction = gradient
+    if rule.has_momentum or rule.adam:
+        gradient += 1e-15  # keeps the averages of a zero gradient from decaying to slow subnormal numbers
+    if rule.has_momentum:
+        direction = load(velocity, velocity_at) * momentum + gradient
+        store(velocity, velocity_at, direction)
+    if rule.adam:
+        average = load(square, square_at)
+        average += (gradient * gradient - average) * (1 - SQUARE_DECAY)
+        store(square, square_at, average)
+        direction = direction / (sqrt(average) + ADAM_EPSILON)
+    return direction
+
+
+@subroutine
+def _vector_direction(table: Any, source: int, memory: int, column: int, rule: Any, momentum: Any) -> Any:
+    return _direction(
+        load(table, (source, column)), rule, momentum, table, (memory, column), table, (memory + 1, column)
+    )
+
+
+@subroutine
+def weigh_hidden(memory: Any, rule: Any, first: int, last: int, batch: int) -> None:
+    """Turn the members' hidden means into their pull on these hidden units, and track the activity."""
+    table, pull = memory.hidden, memory.pull
+    for column in range(first, last, LANES):
+        activity = load(table, (ACTIVITY, column))
+        offset = activity if rule.centering else fill(0.0)
+        variance = maximum(activity * (1.0 - activity), LEAST_ACTIVITY_VARIANCE)
+        slope = (rule.sparsity_target - activity) * (rule.sparsity_cost / rule.batch_size) / variance
+        total = seen = fill(0.0)
+        for member in range(len(pull)):
+            mean = load(pull, (member, column))
+            centred = (mean - offset) * memory.shares[member]
+            if member < batch:
+                seen += mean
+                if rule.sparsity_cost:
+                    centred += slope * mean * (1.0 - mean)
+            total += centred
+            store(pull, (member, column), centred)
+        store(table, (GRADIENT, column), total)
+        store(table, (OFFSET, column), offset)
+        store(table, (ACTIVITY, column), activity + (seen / batch - activity) * (1 - ACTIVITY_DECAY))
+
+
+@inline
+def _step_weights(
+    weights: Any, memory: Any, rule: Any, gradient: Any, row: int, unit: int, block: int, width: int, rates: Any
+) -> None:
+    """Step the weights of one visible unit, and note what that means for its bias and σ."""
+    rate, _, momentum, l1 = rates
+    table, hidden = memory.visible, memory.hidden
+    offset = table[OFFSET, unit] if rule.centering else np.float32(0)
+    bias_gradient = table[GRADIENT, unit]
+    shift = coupling = fill(0.0)
+    for column in range(0, width, LANES):
+        at, hidden_offset = (unit, column), load(hidden, (OFFSET, column))
+        weight, centred = load(weights, at), load(gradient, (row, column))
+        if rule.learn_sigma:
+            coupling += weight * (centred + hidden_offset * bias_gradient)
+        centred -= load(hidden, (GRADIENT, column)) * offset
+        if rule.weight_decay or l1:
+            centred -= weight * rule.weight_decay + where(weight > 0.0, l1, where(weight < 0.0, -l1, 0.0))
+        change = _direction(centred, rule, momentum, memory.velocity, at, memory.square, at) * rate
+        store(weights, at, weight + change)
+        shift += change * hidden_offset
+        store(memory.shifts, (block, column), load(memory.shifts, (block, column)) + change * offset)
+    table[SHIFT, unit] = sum_lanes(shift)
+    if rule.learn_sigma:
+        table[SIGMA_GRADIENT, unit] -= sum_lanes(coupling)
+
+
+@subroutine
+def mirror(visible: Any, hidden: Any, numbers: Any, first: int, last: int) -> None:
+    """Copy the weights of some visible units into the transposed matrix."""
+    for column in range(0, len(hidden.weights), LANES):
+        for unit in range(first, last, LANES):
+            transpose(visible.weights, numbers, unit, column, hidden.weights, column)
+
+
+@subroutine
+def learn_block(
+    visible: Any, hidden: Any, v: Any, memory: Any, scratch: Any, rule: Any, block: int, width: int, rates: Any
+) -> None:
+    """Update all that belongs to one block of visible units."""
+    rate, sigma_rate, momentum, _ = rates
+    table, columns = memory.visible, scratch.columns
+    first = block * len(scratch.gradient)
+    last = min(first + len(scratch.gradient), v.states.width)
+    for unit in range(first, last, LANES):
+        total = squares = fill(0.0)
+        for member in range(columns.width):
+            state = load(v.states.values, (memory.members[member], unit))
+            weighted = state * memory.shares[member]
+            total += weighted
+            squares += weighted * state
+        store(table, (GRADIENT, unit), total)
+        store(table, (SIGMA_GRADIENT, unit), squares - total * load(visible.bias, unit))
+        for member in range(0, columns.width, LANES):
+            transpose(v.states.values, memory.members, member, unit, columns.incoming, unit - first)
+    for row in range(last - first):
+        accept(columns, row, row < 0)
+    multiply(columns, first - first, last - first, memory.pull, width, scratch.gradient)
+    for unit in range(first, last):
+        _step_weights(visible.weights, memory, rule, scratch.gradient, unit - first, unit, block, width, rates)
+    mirror(visible, hidden, memory.numbers, first, last)
+    for unit in range(first, last, LANES):
+        change = _vector_direction(table, np.int64(GRADIENT), np.int64(VELOCITY), unit, rule, momentum) * rate
+        change = where(lane_numbers() < last - unit, change - load(table, (SHIFT, unit)), 0.0)
+        store(visible.bias, unit, load(visible.bias, unit) + change)
+        if rule.learn_sigma:
+            change = _vector_direction(table, np.int64(SIGMA_GRADIENT), np.int64(SIGMA_VELOCITY), unit, rule, momentum)
+            log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit)) * sigma_rate
+            log_sigma = maximum(log_sigma, load(table, (LEAST_LOG_SIGMA, unit)))
+            store(table, (LOG_SIGMA, unit), log_sigma)
+            store(table, (SCALE, unit), exp(0.0 - log_sigma))
+
+
+@subroutine
+def learn_hidden_bias(hidden: Any, memory: Any, rule: Any, width: int, rates: Any) -> None:
+    rate, _, momentum, _ = rates
+    for column in range(0, width, LANES):
+        change = _vector_direction(memory.hidden, np.int64(GRADIENT), np.int64(VELOCITY), column, rule, momentum) * rate
+        for block in range(len(memory.shifts)):
+            change -= load(memory.shifts, (block, column))
+            store(memory.shifts, (block, column), fill(0.0))
+        store(hidden.bias, column, load(hidden.bias, column) + change)

@@ -1,0 +1,258 @@
+"""Makes a whole run of updates inside one kernel, which a team of threads enters together.
+
+An update has four phases: sample (by groups of rows), weigh (by hidden units), learn (by blocks of
+visible units) and the hidden biases.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from boltzkit.compute.jit import kernel, subroutine
+from boltzkit.compute.product import accept, multiply, new_operand, padded, round_up
+from boltzkit.compute.simd import LANES, fill, load, store
+from boltzkit.compute.team import claim, end_phase, new_board
+from boltzkit.compute.threads import run_team
+from boltzkit.compute.vector_math import exp, subkey
+from boltzkit.rbm.kernels import learn
+from boltzkit.rbm.kernels.draw import draw_rival, hidden_means
+from boltzkit.rbm.kernels.layout import new_ledger, new_sheet, pad, sides
+from boltzkit.rbm.kernels.learn import (
+    LOG_SIGMA,
+    SCALE,
+    Memory,
+    Scratch,
+    learn_block,
+    learn_hidden_bias,
+    mirror,
+    weigh_hidden,
+)
+from boltzkit.rbm.kernels.sweep import redraw, sweep
+from boltzkit.rbm.update import Learner, Rule, Run
+
+_SAMPLE, _WEIGH, _LEARN, _FINISH = range(4)
+_GROUP = 64
+_WORK_WORTH_A_THREAD = 500_000  # weights times rows, an update
+
+
+@subroutine
+def _read_row(source: Any, number: int, states: Any, row: int, table: Any) -> None:
+    whole = states.width // LANES * LANES
+    for column in range(0, whole, LANES):
+        store(states.incoming, (row, column), load(source, (number, column)) * load(table, (SCALE, column)))
+    store(states.incoming, (row, whole), fill(0.0))
+    for column in range(whole, states.width):
+        states.incoming[row, column] = source[number, column] * table[SCALE, column]
+
+
+@subroutine
+def _take_row(run: Any, step: int, place: int, v: Any, row: int, memory: Any) -> None:
+    """Put a row of the batch on the sheet. Past the batch's end, its rows repeat."""
+    byte_rows, float_rows, order, starts = run[:4]
+    number = order[starts[step] + place % (starts[step + 1] - starts[step])]
+    if len(byte_rows):
+        _read_row(byte_rows, number, v.states, row, memory.visible)
+    else:
+        _read_row(float_rows, number, v.states, row, memory.visible)
+    accept(v.states, row, row < 0)
+
+
+@subroutine
+def _sample_group(
+    visible: Any,
+    hidden: Any,
+    v: Any,
+    h: Any,
+    ledger: Any,
+    memory: Any,
+    rule: Any,
+    run: Any,
+    step: int,
+    group: int,
+    groups: int,
+) -> None:
+    """Find the hidden means of a share of the batch, and advance a share of the chains."""
+    starts, betas, ladder, run_key, first_step = run[3:]
+    key, size, count = subkey(run_key, first_step + step), rule.batch_size, starts[step + 1] - starts[step]
+    first, last = size * group // groups, size * (group + 1) // groups
+    for row in range(first, last):
+        _take_row(run, step, row, v, row, memory)
+    multiply(v.states, first, last, visible.weights, h.states.width, h.inputs)
+    for row in range(first, last):
+        hidden_means(hidden, h, row, memory.pull, row)
+        memory.shares[row] = (row < count) * (1 + rule.discriminative_weight) / size
+        if rule.discriminative_weight:
+            member, rival = len(memory.pull) - size + row, len(ledger.swaps) + row
+            draw_rival(visible, hidden, v, h, row, rival, subkey(key, -1 - row))
+            hidden_means(hidden, h, rival, memory.pull, member)
+            memory.shares[member] = (row < count) * -rule.discriminative_weight / size
+
+    negatives = (len(ledger.swaps) - size) // len(ladder)
+    first, last = negatives * group // groups, negatives * (group + 1) // groups
+    bottom, top = size + first * len(ladder), size + last * len(ladder)
+    if rule.from_batch:
+        for row in range(first, last):
+            for column in range(0, h.states.width, LANES):
+                store(h.inputs, (size + row, column), load(h.inputs, (row, column)))
+        redraw(hidden, h, ledger, bottom, top, ladder, betas[0], subkey(key, step - step), step < 0)
+    for row in range(bottom, top if rule.chain_lifetime else bottom):
+        if ((row - size) * rule.chain_lifetime // negatives + first_step + step) % rule.chain_lifetime == 0:
+            _take_row(run, step, row - size, v, row, memory)
+            multiply(v.states, row, row + 1, visible.weights, h.states.width, h.inputs)
+            redraw(hidden, h, ledger, row, row + 1, ladder, betas[0], subkey(key, step - step), step < 0)
+    sweep(visible, hidden, v, h, ledger, bottom, top, betas, ladder, key)
+    for member in range(size + first, size + last):
+        hidden_means(hidden, h, np.int64(memory.members[member]), memory.pull, member)
+        memory.shares[member] = -((member - size < count) if rule.from_batch else count / negatives) / size
+
+
+@kernel
+def _make_updates(
+    visible: Any,
+    hidden: Any,
+    v: Any,
+    h: Any,
+    ledger: Any,
+    memory: Any,
+    rule: Any,
+    run: Any,
+    rates: Any,
+    tasks: Any,
+    board: Any,
+    scratch: Any,
+    member: int,
+    team: int,
+) -> None:
+    width, vectors, total = h.states.width, len(hidden.weights) // LANES, 0
+    for step in range(len(rates)):
+        now = rates[step, 0], rates[step, 1], rates[step, 2], rates[step, 3]
+        for phase in range(len(tasks)):
+            count, finished = tasks[phase], 0
+            for turn in range(count):
+                task = (turn + member * count // team) % count  # the same tasks each time keep caches warm
+                if not claim(board, task, step * len(tasks) + phase + 1):
+                    continue
+                if phase == _SAMPLE:
+                    _sample_group(visible, hidden, v, h, ledger, memory, rule, run, step, task, count)
+                elif phase == _WEIGH:
+                    first, last = vectors * task // count * LANES, vectors * (task + 1) // count * LANES
+                    weigh_hidden(memory, rule, first, last, run[3][step + 1] - run[3][step])
+                elif phase == _LEARN:
+                    learn_block(visible, hidden, v, memory, scratch, rule, task, width, now)
+                else:
+                    learn_hidden_bias(hidden, memory, rule, width, now)
+                finished += 1
+            total += count
+            end_phase(board, finished, total)
+
+
+@kernel
+def _begin(visible: Any, hidden: Any, h: Any, memory: Any, first: int) -> None:
+    """Catch up with whatever array code did to the parameters and the chains."""
+    mirror(visible, hidden, memory.numbers, first - first, len(visible.weights))
+    for unit in range(0, len(visible.weights), LANES):
+        store(memory.visible, (SCALE, unit), exp(0.0 - load(memory.visible, (LOG_SIGMA, unit))))
+    for row in range(first, len(h.inputs)):
+        for column in range(0, h.states.width, LANES):
+            store(h.states.incoming, (row, column), load(h.states.values, (row, column)))
+        accept(h.states, row, row < 0)
+
+
+def _read_only(array: np.ndarray) -> np.ndarray:
+    """Numba would compile the kernel again for rows that differ in this flag."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class KernelUpdater:
+    """The counterpart of `ArrayUpdater`. It moves the learner's arrays into its own padded ones."""
+
+    def __init__(self, learner: Learner, rule: Rule, rungs: int, threads: int) -> None:
+        self.learner, self.rule, self.threads = learner, rule, threads
+        n_visible, n_hidden = learner.model.weights.shape
+        size = rule.batch_size
+        chains = size if rule.from_batch else len(learner.chains)
+        rivals = size if rule.discriminative_weight else 0
+        count, rows = size + chains // rungs + rivals, size + chains + rivals
+        self.sides = sides(learner.model)
+        # One more row, of zeros, pads the list of members to whole vectors.
+        self.sheets = new_sheet(rows + 1, n_visible), new_sheet(rows, n_hidden)
+        self.ledger = new_ledger(size + chains)
+        members = np.full(round_up(count, LANES), rows)
+        members[:count] = np.r_[:size, size + rungs - 1 : size + chains : rungs, size + chains : rows]
+        self.block = LANES * (1 if count <= 64 else 2 if n_visible <= 256 or count <= 400 else 4)
+        self.block = max(self.block, round_up(n_visible // 256, LANES))
+        self.memory = Memory(
+            visible=padded(learn.TABLE_ROWS, n_visible),
+            hidden=padded(learn.TABLE_ROWS, n_hidden),
+            velocity=padded(n_visible * rule.has_momentum, n_hidden),
+            square=padded(n_visible * rule.adam, n_hidden),
+            members=members,
+            pull=padded(count, n_hidden),
+            shares=np.zeros(count, np.float32),
+            shifts=padded(math.ceil(n_visible / self.block), n_hidden),
+            numbers=np.arange(round_up(n_visible, LANES)),
+        )
+        self.memory.visible[learn.IS_GAUSSIAN, learner.model.visible.continuous] = 1
+        self.scratches: list[Scratch] = []
+        self._adopt(learner)
+
+    def _adopt(self, learner: Learner) -> None:
+        def moved(array: np.ndarray, home: np.ndarray) -> np.ndarray:
+            view = home[tuple(map(slice, array.shape))]
+            view[...] = array
+            return view
+
+        (visible, hidden), memory, model = self.sides, self.memory, learner.model
+        learner.model = replace(
+            model,
+            weights=moved(model.weights, visible.weights),
+            visible_bias=moved(model.visible_bias, visible.bias),
+            hidden_bias=moved(model.hidden_bias, hidden.bias),
+        )
+        learner.log_sigma = moved(learner.log_sigma, memory.visible[learn.LOG_SIGMA])
+        learner.least_log_sigma = moved(learner.least_log_sigma, memory.visible[learn.LEAST_LOG_SIGMA])
+        learner.visible_offset = moved(learner.visible_offset, memory.visible[learn.OFFSET])
+        learner.activity = moved(learner.activity, memory.hidden[learn.ACTIVITY])
+        learner.chains = moved(learner.chains, self.sheets[1].states.values[self.rule.batch_size :])
+        for arrays, weights, row, sigma_row in (
+            (learner.velocities, memory.velocity, learn.VELOCITY, learn.SIGMA_VELOCITY),
+            (learner.squares, memory.square, learn.SQUARE, learn.SIGMA_SQUARE),
+        ):
+            homes = {"weights": weights, "visible_bias": memory.visible[row], "hidden_bias": memory.hidden[row]}
+            homes["log_sigma"] = memory.visible[sigma_row]
+            arrays.update({name: moved(array, homes[name]) for name, array in arrays.items()})
+
+    def run(self, run: Run) -> np.ndarray:
+        """Return the chains' summed swap probabilities."""
+        memory, size = self.memory, self.rule.batch_size
+        n_visible, n_hidden = self.learner.model.weights.shape
+        chains = len(self.ledger.swaps) - size
+        work = (n_visible + 64) * (n_hidden + 64) * (size + chains * (len(run.betas) - 1))
+        team = max(1, min(self.threads, work // _WORK_WORTH_A_THREAD))
+        while len(self.scratches) < team:
+            self.scratches.append(Scratch(new_operand(self.block, len(memory.pull)), padded(self.block, n_hidden)))
+        groups = round_up(math.ceil(max(size, chains) / _GROUP), team)
+        tasks = np.array([groups, min(team, math.ceil(n_hidden / LANES)), len(memory.shifts), 1])
+
+        sheets = [sheet._replace(base=pad(base[None])) for sheet, base in zip(self.sheets, run.base, strict=True)]
+        rows = run.rows.view(np.uint8) if run.rows.dtype == bool else run.rows
+        sources = [rows if rows.dtype == kind else np.empty((0, n_visible), kind) for kind in (np.uint8, np.float32)]
+        packed = (
+            *map(_read_only, sources),
+            run.order,
+            run.starts,
+            run.betas,
+            run.ladder,
+            np.uint64(run.key),
+            run.first_step,
+        )
+        rates = np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s], axis=1).astype(np.float32)
+        self.ledger.swaps[:] = 0
+        _begin(*self.sides, sheets[1], memory, size)
+        shared = (*self.sides, *sheets, self.ledger, memory, self.rule, packed, rates, tasks, new_board(tasks.max()))
+        run_team(lambda member: _make_updates(*shared, self.scratches[member], member, team), team)
+        return self.ledger.swaps[size:].copy()

@@ -1,0 +1,152 @@
+"""Scores of rows of units: unnormalised log-probability and pseudo-likelihood."""
+
+import functools
+
+import numpy as np
+
+from boltzkit.compute.arrays import logsumexp
+from boltzkit.compute.random import uniform_by_content
+from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.gaps import Completer
+from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.units import Bernoulli, Layer
+
+_GRID_STEP = 0.75
+_GRID = np.arange(-8, 9) * _GRID_STEP  # around a Gaussian unit's value, to integrate its conditional
+
+
+def binarised(layer: Layer, units: np.ndarray) -> np.ndarray:
+    """Grey values have no likelihood under Bernoulli units, so draw bits fixed by each row's content."""
+    if not isinstance(layer.blocks[0], Bernoulli) or units.dtype.kind != "f":
+        return units
+    span = layer.spans[0]
+    grey = (units[:, span] > 0) & (units[:, span] < 1)
+    if grey.any():
+        units = units.copy()
+        units[:, span] = np.where(
+            grey, uniform_by_content(units)[:, span] < units[:, span].astype(np.float32), units[:, span]
+        )
+    return units
+
+
+def log_masses(
+    engine: Engine,
+    model: Model,
+    sigma: np.ndarray,
+    base: Base | None,
+    rows: Rows,
+    binarise: bool = True,
+    patient: bool = True,
+) -> np.ndarray:
+    """Minus each row's free energy, with its gaps summed out."""
+
+    def take(piece: slice | np.ndarray) -> np.ndarray:
+        return np.asarray((binarised(model.visible, rows.take(piece)) if binarise else rows.take(piece)) / sigma)
+
+    masses = engine.fill(np.empty(len(rows)), lambda piece: -model.free_energy(take(piece)), sum(model.weights.shape))
+    if rows.has_gaps and base:
+        completer, numbers = (
+            Completer(engine, model, base, means=False, patient=patient),
+            np.flatnonzero(np.isnan(masses)),
+        )
+        with serial_blas():
+            for start in range(0, len(numbers), 4 * rows.piece):
+                piece = numbers[start : start + 4 * rows.piece]
+                masses[piece] = completer.complete(take(piece)).log_mass
+    return masses
+
+
+def label_log_probabilities(
+    engine: Engine, model: Model, sigma: np.ndarray, base: Base | None, rows: Rows
+) -> np.ndarray:
+    """log p(each level of the last variable | the known cells of the others)."""
+    first = int(model.visible.first_units[-1])
+    labels = np.eye(model.visible.size - first)
+    result = np.empty((len(rows), len(labels)))
+    engine.fill(
+        result,
+        lambda piece: model.label_log_probabilities(rows.take(piece) / sigma),
+        first + len(labels) * model.hidden.size,
+    )
+    if base is None:
+        return result
+    with_gaps = np.flatnonzero(np.isnan(result[:, 0]))
+    for start in range(0, len(with_gaps), rows.piece):
+        piece = with_gaps[start : start + rows.piece]
+        units = rows.take(piece)
+        units[:, first:] = np.nan
+        shares = Completer(engine, model, base).complete(units / sigma).visible_mean[:, first:] + 1e-300
+        result[piece] = np.log(shares / shares.sum(1, keepdims=True))
+    return result
+
+
+class Conditionals:
+    """log p(one variable | the rest), for any pairs of row and variable."""
+
+    def __init__(self, layer: Layer) -> None:
+        variables = [
+            levels or [(unit, offset) for offset in _GRID]
+            for levels, unit in zip(layer.variables(), layer.first_units, strict=True)
+        ]
+        self.is_continuous = np.array([not levels for levels in layer.variables()])
+        self.counts = np.array([len(levels) for levels in variables])
+        self.starts = np.cumsum(self.counts) - self.counts
+        self.units, self.values = map(np.array, zip(*(level for levels in variables for level in levels), strict=True))
+
+    @staticmethod
+    @functools.lru_cache(maxsize=1)
+    def of(layer: Layer) -> "Conditionals":
+        return Conditionals(layer)
+
+    def log_probabilities(
+        self, model: Model, states: np.ndarray, fields: np.ndarray, rows: np.ndarray, variables: np.ndarray
+    ) -> np.ndarray:
+        """`fields` are the hidden fields of `states`."""
+        result = np.empty(len(rows))
+        own_total = model.hidden.log_partition(fields).sum(1, dtype=np.float64)
+        for count in np.unique(self.counts[variables]):
+            chosen = np.flatnonzero(self.counts[variables] == count)
+            row, variable = rows[chosen, None], variables[chosen]
+            levels = self.starts[variable, None] + np.arange(count)
+            units, continuous = self.units[levels], self.is_continuous[variable, None]
+            values = (self.values[levels] + continuous * states[row, units]).astype(fields.dtype)
+            is_own = np.arange(count) == np.abs(states[row, units] - values).argmin(1)[:, None]
+            own_unit, own = units[is_own][:, None], values[is_own][:, None]
+            unit, value = (array[~is_own].reshape(len(chosen), count - 1) for array in (units, values))
+            moved = fields[row] - own[..., None] * model.weights[own_unit] + value[..., None] * model.weights[unit]
+            gain = model.hidden.log_partition(moved).sum(2, dtype=np.float64) - own_total[row]
+            gain += (
+                value * model.visible_bias[unit]
+                - own * model.visible_bias[own_unit]
+                - continuous * (value**2 - own**2) / 2
+            )
+            result[chosen] = -logsumexp(np.c_[gain, np.zeros(len(chosen))]) - continuous[:, 0] * np.log(_GRID_STEP)
+        return result
+
+
+def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool) -> np.ndarray:
+    """The sum over variables of log p(variable | the rest), or one variable's times their number."""
+    conditionals = Conditionals.of(model.visible)
+    n_variables = len(conditionals.counts)
+    block = max(1, 100_000 // (model.hidden.size * conditionals.counts.max()))
+
+    def compute(piece: slice) -> np.ndarray:
+        states = binarised(model.visible, rows.take(piece)).astype(np.float64)
+        fields, numbers = model.hidden_field(states), np.arange(len(states))
+        if not exact:
+            variables = (uniform_by_content(np.c_[states, -np.ones(len(states))])[:, 0] * n_variables).astype(int)
+            return n_variables * conditionals.log_probabilities(model, states, fields, numbers, variables)
+        pairs = np.divmod(np.arange(len(states) * n_variables), n_variables)
+        parts = [
+            conditionals.log_probabilities(model, states, fields, *(half[at : at + block] for half in pairs))
+            for at in range(0, len(pairs[0]), block)
+        ]
+        return np.asarray(np.concatenate(parts).reshape(len(states), -1).sum(1))
+
+    return engine.fill(
+        np.empty(len(rows)),
+        compute,
+        model.hidden.size * int(conditionals.counts.sum() if exact else conditionals.counts.max()) + model.visible.size,
+    )

@@ -1,0 +1,51 @@
+"""The measurements of `history_`, taken on a fixed sample of rows."""
+
+import numpy as np
+
+from boltzkit.compute.random import derive, generator
+from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.likelihood import Conditionals, binarised
+from boltzkit.rbm.training import Trainer
+
+_ROWS_TRAINED_FOR_EACH_WATCHED = 50
+_LEAST_ROWS, _MOST_ROWS = 32, 400
+
+
+class Monitor:
+    def __init__(self, trainer: Trainer) -> None:
+        self.trainer = trainer
+        layer, key = trainer.training.learner.model.visible, derive(trainer.training.key, "monitor")
+        size = int(np.clip(len(trainer.rows) / _ROWS_TRAINED_FOR_EACH_WATCHED, _LEAST_ROWS, _MOST_ROWS))
+        self.rows = trainer.rows.sample(size, key)
+        self.conditionals = Conditionals.of(layer)
+        self.variables = generator(key).integers(len(layer.first_units), size=len(self.rows))
+
+    @classmethod
+    def record_now_and_then(cls, trainer: Trainer) -> None:
+        """For a stream, whose chunks may be too small to be worth a record each."""
+        epochs = trainer.training.history.get("epoch", [0])
+        if trainer.training.epoch >= 1.01 * epochs[-1]:
+            cls(trainer).record()
+
+    def record(self) -> None:
+        """Gaps count with their latest draws. Gaussian columns are standardised."""
+        training = self.trainer.training
+        model, sigma = training.learner.model, np.exp(training.learner.log_sigma)
+        states = binarised(model.visible, self.rows.take(slice(None))).astype(np.float32) / sigma
+        with serial_blas():
+            fields = model.hidden_field(states)
+            hidden = model.hidden.mean(fields)
+            errors = (model.visible.mean(model.visible_field(hidden)) - states) * sigma
+        one_variable = self.conditionals.log_probabilities(
+            model, states, fields, np.arange(len(states)), self.variables
+        )
+        found = {
+            "epoch": training.epoch,
+            "score": float(one_variable.mean() * len(model.visible.first_units) - training.learner.log_sigma.sum()),
+            "reconstruction_error": float(np.mean(errors * errors)),
+            "hidden_activity": float(hidden.mean()),
+            "learning_rate": self.trainer.rate,
+            "seconds": training.seconds,
+        }
+        for name, value in found.items():
+            training.history.setdefault(name, []).append(value)

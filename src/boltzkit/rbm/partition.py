@@ -1,0 +1,164 @@
+"""The log partition function: exact where that is cheap, and otherwise annealed in both directions."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from boltzkit.compute.arrays import logsumexp
+from boltzkit.compute.random import derive, generator
+from boltzkit.rbm.annealing import Annealed, Path, anneal, resample, select, sweep_cost
+from boltzkit.rbm.atlas import Atlas, Territory
+from boltzkit.rbm.chains import Chains, Walk
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.model import Model
+from boltzkit.rbm.units import Gaussian
+
+MOST_EXACT_TERMS = 2**27
+_FIRST_STEPS, _MOST_STEPS = 250, 64_000
+_MOST_WORK = 6e10
+_WANTED_ERROR = 0.08
+_FINE_ERROR, _LITTLE_WORK = 0.015, 1.2e9
+
+
+@dataclass(frozen=True)
+class LogPartition:
+    """log Z in nats.
+
+    Attributes
+    ----------
+    value : the best estimate, from both directions by Bennett's acceptance ratio
+    forward : from annealing towards the model; too low if anything
+    reverse : from annealing away from it; too high if anything
+    standard_error : of `value`
+    exact : whether it was summed or integrated, not estimated
+    settled : whether the two directions agree, with a small standard error
+    n_steps : the annealing steps of each direction
+    """
+
+    value: float
+    forward: float
+    reverse: float
+    standard_error: float = 0.0
+    exact: bool = True
+    settled: bool = True
+    n_steps: int = 0
+
+    def __float__(self) -> float:
+        return self.value
+
+
+def enumerable_side(model: Model, most_terms: float) -> Model | None:
+    """The model, turned so that its visible layer has few enough states to list, if either has."""
+    side = min(model, model.swapped(), key=lambda side: side.visible.n_states)
+    return side if side.visible.n_states * side.hidden.size <= most_terms else None
+
+
+def log_masses(engine: Engine, side: Model) -> np.ndarray:
+    """The unnormalised log-probability of each numbered visible state."""
+    numbers = np.arange(int(side.visible.n_states))
+    return engine.fill(
+        np.empty(len(numbers)),
+        lambda rows: -side.free_energy(side.visible.states(numbers[rows])),
+        sum(side.weights.shape),
+    )
+
+
+def exact_log_partition(engine: Engine, model: Model, most_terms: float = MOST_EXACT_TERMS) -> LogPartition | None:
+    if side := enumerable_side(model, most_terms):
+        value = float(logsumexp(log_masses(engine, side)))
+    elif all(type(block) is Gaussian for block in model.visible.blocks + model.hidden.blocks):
+        precision = np.eye(model.hidden.size) - model.weights.T @ model.weights
+        field = model.hidden_field(model.visible_bias)
+        quadratic = model.visible_bias @ model.visible_bias + field @ np.linalg.solve(precision, field)
+        value = (
+            float(quadratic + sum(model.weights.shape) * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1]) / 2
+        )
+    else:
+        return None
+    return LogPartition(value, value, value)
+
+
+def annealed_log_partition(
+    engine: Engine,
+    model: Model,
+    atlas: Atlas,
+    key: int,
+    n_chains: int = 128,
+    n_steps: int | None = None,
+    most_work: float = _MOST_WORK,
+) -> LogPartition:
+    """Without `n_steps`, a territory's path grows fourfold while it adds much to the doubt and work remains."""
+    step_cost = 2 * n_chains * sweep_cost(model)
+    most_steps = n_steps or int(np.clip(most_work / step_cost, _FIRST_STEPS, _MOST_STEPS))
+    paths = [Path(n_steps or _FIRST_STEPS)] * len(atlas.territories)
+    rounds = [
+        _both_ways(engine, model, atlas, each, n_chains, paths[0], derive(key, at))
+        for at, each in enumerate(atlas.territories)
+    ]
+    while True:
+        parts = np.array([part for part, _ in rounds])
+        value, forward, reverse = (float(logsumexp(column)) for column in parts.T[:3])
+        errors = np.exp(parts[:, 0] - value) * parts[:, 3]
+        error = float(np.linalg.norm(errors))
+        settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
+        worst = int(np.argmax(errors + np.abs(np.exp(np.minimum(parts[:, 1:3] - value, 50)) @ [1, -1]) / 4))
+        steps = paths[worst].n_steps
+        worth_refining = error > _FINE_ERROR and 4 * steps * step_cost < _LITTLE_WORK
+        if (settled and not worth_refining) or 2 * steps > most_steps:
+            return LogPartition(value, forward, reverse, error, False, settled, max(path.n_steps for path in paths))
+        paths[worst] = paths[worst].adapted(rounds[worst][1], min(4 * steps, most_steps))
+        rounds[worst] = _both_ways(
+            engine, model, atlas, atlas.territories[worst], n_chains, paths[worst], derive(key, worst, steps)
+        )
+
+
+def _both_ways(
+    engine: Engine, model: Model, atlas: Atlas, territory: Territory, n_chains: int, path: Path, key: int
+) -> tuple[tuple[float, float, float, float], np.ndarray]:
+    """One territory's value, forward, reverse and standard error, and the variances along the path."""
+    forward = atlas.anneal(engine, model, territory, n_chains, path, key)
+    if np.isneginf(forward.log_weights).all():  # chains that start beside it all leave, so its mass is slight
+        return (-1e300, -1e300, -1e300, 0.0), forward.variances
+    start = _model_samples(engine, model, atlas, territory, forward, path.n_steps // 16 + 1, derive(key, "start"))
+    backward = anneal(engine, model, territory.base, start, path, derive(key, "back"), backward=True)
+    estimates = float(model.log_partition_of(territory.base)) - backward.log_weights
+    return _bennett(forward.log_weights, estimates), forward.variances + backward.variances
+
+
+def _model_samples(
+    engine: Engine, model: Model, atlas: Atlas, territory: Territory, forward: Annealed, burn_in: int, key: int
+) -> Chains:
+    """Starts for the way back. Every other one is an anchor of the same region, which owes nothing to annealing."""
+    chains = select(forward.chains, resample(forward.log_weights, len(forward.log_weights), key))
+    same_region = atlas.region_of(chains.visible)[:, None] == atlas.region_of(atlas.anchors.visible)
+    rows = 2 * np.flatnonzero(same_region.any(1)[::2])
+    picks = (same_region[rows] * generator(key).random(same_region[rows].shape)).argmax(1)
+    burnt = engine.walk(
+        model, _with_rows(chains, rows, select(atlas.anchors, picks)), Walk(np.ones(burn_in + 1), key)
+    ).chains
+    strayed = np.flatnonzero(~territory.regions[atlas.region_of(burnt.visible)])
+    return _with_rows(burnt, strayed, select(chains, strayed))
+
+
+def _with_rows(chains: Chains, rows: np.ndarray, others: Chains) -> Chains:
+    copy = select(chains, np.arange(len(chains.visible)))
+    for layer, new in zip(copy, others, strict=True):
+        layer[rows] = new  # type: ignore[index]
+    return copy
+
+
+def _bennett(forward: np.ndarray, backward: np.ndarray) -> tuple[float, float, float, float]:
+    """From each chain's own estimate of log Z; minus infinity for a forward chain that ended elsewhere."""
+    n, arrived = len(forward), forward[np.isfinite(forward)]
+    low, high = float(logsumexp(arrived)) - math.log(n), math.log(len(arrived)) - float(logsumexp(-backward))
+
+    def imbalance(value: float) -> float:
+        return float(logsumexp(-np.logaddexp(0, value - arrived)) - logsumexp(-np.logaddexp(0, backward - value)))
+
+    both = np.concatenate([arrived, backward])
+    value = float(brentq(imbalance, both.min() - math.log(n) - 1, both.max() + 1))
+    votes = expit(forward - value) + 1e-300, expit(value - backward) + 1e-300
+    return value, low, high, math.sqrt(sum(np.var(vote / vote.mean()) for vote in votes) / n)

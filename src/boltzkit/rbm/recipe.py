@@ -1,0 +1,99 @@
+"""The settings of one training run, with nothing left to choose."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from boltzkit.rbm.annealing import work_of_sweep
+from boltzkit.rbm.update import Rule
+
+Schedule = float | list[float]
+"""A number, or one for each epoch, of which the last holds from then on."""
+
+DECAYS = ("linear", "inverse_sqrt", "none")
+_WARM_UP = 0.02
+_L1_RAMP, _L1_RAMP_UPDATES = 0.3, 3000
+_UPDATES_AT_FULL_RATE = 1000  # of "inverse_sqrt"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    n_components: int
+    method: str
+    k: int
+    n_chains: int
+    n_temperatures: int
+    batch_size: int
+    n_iter: int
+    optimizer: str
+    learning_rate: Schedule
+    learning_rate_decay: str
+    momentum: Schedule
+    averaging: float
+    centering: bool
+    weight_decay: float
+    l1: float
+    sparsity_target: float | None
+    sparsity_cost: float
+    learn_sigma: bool
+    sigma_learning_rate: Schedule
+    discriminative_weight: float = 0.0
+    chain_lifetime: int = 0
+    max_time: float | None = None
+
+    @property
+    def rungs(self) -> int:
+        return self.n_temperatures if self.method == "tempering" else 1
+
+    @property
+    def keeps_chains(self) -> bool:
+        return self.method in ("pcd", "tempering")
+
+    @property
+    def n_kept_chains(self) -> int:
+        return 0 if self.method == "cd" else self.n_chains * self.rungs
+
+    @property
+    def betas(self) -> np.ndarray:
+        """Long-run Gibbs forgets its chains by starting with a sweep of the base model."""
+        return np.r_[[0.0, 0.0] if self.method == "gibbs" else [1.0], np.ones(self.k)]
+
+    def work_of_update(self, n_visible: int) -> float:
+        """In the units of `work_of_sweep`. The constant stands for the pass over the weights."""
+        sweeps = (
+            self.n_chains * (self.k * self.rungs + 0.5)
+            + self.batch_size * (2 if self.discriminative_weight else 1)
+            + 50
+        )
+        return work_of_sweep(n_visible, self.n_components) * sweeps
+
+    def rule(self) -> Rule:
+        return Rule(
+            batch_size=int(self.batch_size),
+            from_batch=self.method == "cd",
+            chain_lifetime=int(self.chain_lifetime if self.method == "pcd" else 0),
+            adam=self.optimizer == "adam",
+            has_momentum=bool(np.any(self.momentum)),
+            centering=bool(self.centering),
+            learn_sigma=bool(self.learn_sigma),
+            weight_decay=float(self.weight_decay),
+            sparsity_target=float(self.sparsity_target or 0),
+            sparsity_cost=float(self.sparsity_cost if self.sparsity_target else 0),
+            discriminative_weight=float(self.discriminative_weight),
+        )
+
+    def decay(self, progress: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        """The factor on both rates, given the share of the plan done and the number of updates made."""
+        if self.learning_rate_decay == "linear":
+            return np.asarray(np.clip(np.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP)), 0, 1))
+        if self.learning_rate_decay == "inverse_sqrt":
+            return np.asarray((1 + updates / _UPDATES_AT_FULL_RATE) ** -0.5)
+        return np.ones(len(updates))
+
+    def l1s(self, progress: np.ndarray, updates: np.ndarray) -> np.ndarray:
+        """L1 comes in gradually: at full strength it would trap the first, tiny weights at zero."""
+        return np.asarray(self.l1 * np.minimum(np.maximum(progress / _L1_RAMP, updates / _L1_RAMP_UPDATES), 1) ** 2)
+
+
+def at_epochs(schedule: Schedule, epochs: np.ndarray) -> np.ndarray:
+    return np.take(np.atleast_1d(schedule), epochs.astype(int), mode="clip")

@@ -1,0 +1,117 @@
+"""New rows from a model's own distribution."""
+
+import math
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+
+from boltzkit.compute.arrays import softmax
+from boltzkit.compute.random import Random, derive, generator
+from boltzkit.rbm.annealing import Path, draw_base, resample, select, sweep_cost
+from boltzkit.rbm.atlas import Atlas
+from boltzkit.rbm.chains import Walk
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.ladder import first_ladder, rejection_rates, respaced
+from boltzkit.rbm.model import Model
+from boltzkit.rbm.partition import enumerable_side, log_masses
+from boltzkit.rbm.units import Gaussian
+
+METHODS = ("auto", "annealing", "tempering", "gibbs")
+_MOST_EXACT_TERMS = 2**24
+_LEAST_POPULATION, _MOST_POPULATION = 128, 4096
+_FIRST_STEPS, _MOST_STEPS, _MOST_WORK_A_SAMPLE = 100, 20_000, 1.2e7
+_WANTED_VARIANCE = 0.2
+_LITTLE_WORK = 1e9
+_LADDERS, _FIRST_RUNGS, _MOST_RUNGS = 16, 16, 128
+_WANTED_REJECTION = 0.4
+
+
+def sample(
+    engine: Engine,
+    model: Model,
+    find_atlas: Callable[[], Atlas],
+    n_samples: int,
+    method: str,
+    n_steps: int | None,
+    key: int,
+) -> np.ndarray:
+    if method == "auto" and (exact := _exactly(engine, model, n_samples, key)) is not None:
+        return exact
+    atlas = find_atlas()
+    if method == "tempering":
+        return _by_tempering(engine, model, atlas, n_samples, n_steps or 1000, key)
+    if method == "gibbs":
+        plan = Walk(np.ones((n_steps or 1000) + 1), key)
+        return np.asarray(engine.walk(model, draw_base(model, atlas.base, n_samples, key), plan).chains.visible)
+    path = Path(n_steps) if n_steps else _tuned_path(engine, model, atlas)
+    sizes = [len(part) for part in np.array_split(range(n_samples), math.ceil(n_samples / _MOST_POPULATION))]
+    return np.concatenate(
+        [_by_annealing(engine, model, atlas, size, path, derive(key, at)) for at, size in enumerate(sizes)]
+    )
+
+
+def _exactly(engine: Engine, model: Model, n_samples: int, key: int) -> np.ndarray | None:
+    random = Random(key)
+    if all(type(block) is Gaussian for block in model.visible.blocks + model.hidden.blocks):
+        covariance = np.linalg.inv(np.eye(model.hidden.size) - model.weights.T @ model.weights)
+        mean = covariance @ model.hidden_field(model.visible_bias)
+        states = generator(key, "states").multivariate_normal(mean, covariance, n_samples, method="cholesky")
+    elif side := enumerable_side(model, _MOST_EXACT_TERMS):
+        chances = softmax(log_masses(engine, side))
+        states = side.visible.states(generator(key, "states").choice(len(chances), n_samples, p=chances))
+        if side is model:
+            return states
+    else:
+        return None
+    return np.asarray(model.visible.sample(model.visible_field(states), random))
+
+
+def _tuned_path(engine: Engine, model: Model, atlas: Atlas) -> Path:
+    """Long enough that the chains arrive with nearly equal weights. Kept with the model."""
+    if "path" not in model.prepared:
+        most = int(np.clip(_MOST_WORK_A_SAMPLE / sweep_cost(model), 10 * _FIRST_STEPS, _MOST_STEPS))
+        path = Path(_FIRST_STEPS)
+        while path.n_steps < most:
+            pilot = atlas.population(engine, model, 64, path, path.n_steps)
+            if pilot.variances.sum() < _WANTED_VARIANCE * len(atlas.territories):
+                break
+            path = path.adapted(pilot.variances, min(3 * path.n_steps, most))
+        model.prepared["path"] = path
+    return model.prepared["path"]  # type: ignore[no-any-return]
+
+
+def _by_annealing(engine: Engine, model: Model, atlas: Atlas, n_samples: int, path: Path, key: int) -> np.ndarray:
+    """Population annealing: the weights give each mode its share even where chains cannot cross."""
+    n_chains = int(
+        np.clip(_LITTLE_WORK / (path.n_steps * sweep_cost(model)), _LEAST_POPULATION, 2 * n_samples + _LEAST_POPULATION)
+    )
+    arrived = atlas.population(engine, model, max(n_chains, n_samples), path, key, cull=True)
+    chains = select(arrived.chains, resample(arrived.log_weights, n_samples, key))
+    parting = Walk(np.ones(path.n_steps // 8 + 10), derive(key, "parting"))  # copies of a chain drift apart
+    return np.asarray(engine.walk(model, chains, parting).chains.visible)
+
+
+def _by_tempering(engine: Engine, model: Model, atlas: Atlas, n_samples: int, burn_in: int, key: int) -> np.ndarray:
+    """Parallel tempering. The burn-in finds how many rungs the ladder needs, and where."""
+    if len(atlas.territories) > 1:
+        warnings.warn(
+            'This model has modes that one ladder hardly reaches, so their shares may be off. method="auto" weighs them.',
+            stacklevel=4,
+        )
+    ladder, sweeps = first_ladder(_FIRST_RUNGS), max(2, burn_in // 5)
+    base = atlas.base
+    chains = draw_base(model, base, _LADDERS * len(ladder), key)
+    for stage in range(4):
+        walked = engine.walk(model, chains, Walk(np.ones(sweeps + 1), derive(key, "stage", stage), base, ladder))
+        rejections = rejection_rates(walked.swaps, len(ladder), sweeps)
+        wanted = respaced(ladder, rejections, int(np.clip(rejections.sum() / _WANTED_REJECTION + 2, 4, _MOST_RUNGS)))
+        nearest = np.abs(wanted[:, None] - ladder).argmin(1)
+        chains = select(walked.chains, (len(ladder) * np.arange(_LADDERS)[:, None] + nearest).ravel())
+        ladder = wanted
+    samples: list[np.ndarray] = []
+    for turn in range(math.ceil(n_samples / _LADDERS)):
+        plan = Walk(np.ones((len(ladder) if turn else sweeps) + 1), derive(key, turn), base, ladder)
+        chains = engine.walk(model, chains, plan).chains
+        samples.append(chains.visible[len(ladder) - 1 :: len(ladder)].copy())
+    return np.concatenate(samples)[:n_samples]

@@ -1,0 +1,209 @@
+"""Checks the estimator's parameters, and makes a first recipe from them and the data's size."""
+
+import math
+import numbers
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from boltzkit.compute.product import PANEL, round_up
+from boltzkit.rbm.recipe import DECAYS, Recipe
+from boltzkit.rbm.units import HIDDEN_TYPES, Layer
+
+METHODS = ("pcd", "cd", "gibbs", "tempering")
+MOST_WEIGHTS = 1_000_000_000
+UNLIMITED_EPOCHS = 10**12
+_BATCH = 100
+_LONGEST_SCHEDULE = 10_000
+
+Check = tuple[Callable[[Any], bool], str]
+
+
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _is_number(value: Any, kind: type = numbers.Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
+
+
+def _one_of(*choices: Any) -> Check:
+    return lambda value: isinstance(value, str | bool | np.bool_) and value in choices, "one of " + ", ".join(
+        map(repr, choices)
+    )
+
+
+def _whole(least: int) -> Check:
+    return lambda value: _is_number(value, numbers.Integral) and value >= least, f"a whole number from {least} up"
+
+
+def _real(test: Callable[[float], bool], words: str) -> Check:
+    return lambda value: _is_number(value) and test(value), f"a number {words}"
+
+
+def _schedule(check: Check) -> Check:
+    def test(value: Any) -> bool:
+        return callable(value) or (
+            np.ndim(value) <= 1 and np.size(value) > 0 and all(map(check[0], np.ravel(value).tolist()))
+        )
+
+    return test, f"{check[1]}, a list with one for each epoch, or a function of the epoch"
+
+
+def _or(other: str | None, check: Check) -> Check:
+    return (
+        lambda value: (value is None if other is None else is_auto(value)) or check[0](value),
+        f"{other!r} or {check[1]}",
+    )
+
+
+_FLAG, _POSITIVE, _NOT_NEGATIVE = (
+    _one_of(True, False),
+    _real(lambda x: x > 0, "above 0"),
+    _real(lambda x: x >= 0, "from 0 up"),
+)
+_SHARE = _real(lambda x: 0 <= x < 1, "in [0, 1)")
+_CHECKS: dict[str, Check] = {
+    **{name: _or("auto", _whole(1)) for name in ("n_components", "k", "n_chains", "batch_size", "n_iter")},
+    "n_temperatures": _whole(2),
+    "hidden": _one_of(*HIDDEN_TYPES),
+    "method": _one_of("auto", *METHODS),
+    "optimizer": _one_of("auto", "sgd", "adam"),
+    "learning_rate": _or("auto", _schedule(_NOT_NEGATIVE)),
+    "sigma_learning_rate": _or("auto", _schedule(_NOT_NEGATIVE)),
+    "learning_rate_decay": _one_of("auto", *DECAYS),
+    "momentum": _schedule(_SHARE),
+    "averaging": _real(lambda x: 0 <= x <= 1, "in [0, 1]"),
+    "max_time": _or(None, _POSITIVE),
+    "weight_decay": _NOT_NEGATIVE,
+    "l1": _or("auto", _NOT_NEGATIVE),
+    "sparsity_target": _or(None, _real(lambda x: 0 < x < 1, "between 0 and 1")),
+    "sparsity_cost": _NOT_NEGATIVE,
+    "min_sigma": _POSITIVE,
+    "early_stopping": _one_of("auto", True, False),
+    "device": _one_of("cpu"),
+    "n_jobs": _or(
+        None, (lambda value: _is_number(value, numbers.Integral) and value != 0, "a whole number other than 0")
+    ),
+    "discriminative_weight": _or("auto", _NOT_NEGATIVE),
+    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start"), _FLAG),
+}
+
+
+def require(name: str, value: Any, check: Check) -> None:
+    if not check[0](value):
+        raise ValueError(f"{name} must be {check[1]}; got {value!r}.")
+
+
+def require_whole(name: str, value: Any, least: int) -> None:
+    require(name, value, _whole(least))
+
+
+def checked(parameters: dict[str, Any]) -> dict[str, Any]:
+    """The parameters, with each schedule as a number or a list."""
+    settings = {"discriminative_weight": 0.0, **parameters}
+    for name, value in parameters.items():
+        if name in _CHECKS:
+            require(name, value, _CHECKS[name])
+    for name in ("learning_rate", "sigma_learning_rate", "momentum"):
+        value = settings[name]
+        if callable(value):
+            epochs = _LONGEST_SCHEDULE if is_auto(settings["n_iter"]) else settings["n_iter"]
+            value = [value(epoch) for epoch in range(epochs)]
+            require(name, value, _CHECKS[name])
+        settings[name] = value if is_auto(value) else np.asarray(value, float).tolist()
+    if settings["sparsity_target"] is not None and settings["hidden"] != "bernoulli":
+        raise ValueError(
+            f'sparsity_target is a probability of being on, so it needs hidden="bernoulli", not {settings["hidden"]!r}.'
+        )
+    if settings["method"] == "cd" and not is_auto(settings["n_chains"]):
+        raise ValueError('method="cd" starts one chain at each row of the batch, so n_chains must be "auto".')
+    return settings
+
+
+def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streaming: bool) -> Recipe:
+    """Fill in each "auto" from the data's shape. The policy may then change the length, L1, method and rate."""
+
+    def given(name: str, automatic: Any) -> Any:
+        return automatic if is_auto(settings[name]) else settings[name]
+
+    n_components = given("n_components", min(round_up(int(1.4 * visible.size), PANEL), 512))
+    if visible.size * n_components > MOST_WEIGHTS:
+        raise ValueError(
+            f"{visible.size:,} visible by {n_components:,} hidden units is over the limit of {MOST_WEIGHTS:,} weights."
+        )
+    batch_size = given("batch_size", _BATCH)
+    batch_size = batch_size if streaming else min(batch_size, n_rows)
+    method = given("method", "pcd")
+    # A rate means what it does in scikit-learn unless the user asks for Adam.
+    optimizer = given("optimizer", "adam" if is_auto(settings["learning_rate"]) else "sgd")
+    calm = (
+        min(1.0, math.sqrt(batch_size / _BATCH) * 2)
+        * {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}[settings["hidden"]]
+    )
+    rate = (
+        0.01
+        if optimizer == "adam"
+        else 0.2 * (1 - float(np.max(settings["momentum"]))) / (1 if visible.is_discrete else 20)
+    )
+    discriminative_weight = given("discriminative_weight", max(1.0, len(visible.first_units) / 10))
+    rate /= math.sqrt(1 + discriminative_weight) if optimizer == "sgd" else 1
+    learning_rate = given("learning_rate", rate * calm * min(1.0, (300_000 / (visible.size * n_components)) ** 0.5))
+    has_schedule = isinstance(learning_rate, list)
+    return Recipe(
+        n_components=n_components,
+        method=method,
+        **sampler_settings(settings, method, batch_size),
+        n_temperatures=settings["n_temperatures"],
+        batch_size=batch_size,
+        n_iter=UNLIMITED_EPOCHS if streaming else given("n_iter", UNLIMITED_EPOCHS),
+        optimizer=optimizer,
+        learning_rate=learning_rate,
+        learning_rate_decay=given(
+            "learning_rate_decay", "none" if has_schedule else "inverse_sqrt" if streaming else "linear"
+        ),
+        momentum=settings["momentum"],
+        averaging=settings["averaging"],
+        centering=settings["centering"],
+        weight_decay=settings["weight_decay"],
+        l1=given(
+            "l1", float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if optimizer == "adam" and not streaming else 0.0
+        ),
+        sparsity_target=settings["sparsity_target"],
+        sparsity_cost=settings["sparsity_cost"],
+        learn_sigma=settings["learn_sigma"] and not visible.is_discrete,
+        sigma_learning_rate=given(
+            "sigma_learning_rate", 0.005 if optimizer == "adam" else 0.01 * (1 - float(np.max(settings["momentum"])))
+        ),
+        discriminative_weight=discriminative_weight,
+        max_time=None if streaming else settings["max_time"],
+    )
+
+
+def sampler_settings(settings: dict[str, Any], method: str, batch_size: int) -> dict[str, Any]:
+    """`k` and `n_chains` for a method."""
+    automatic = {"pcd": (4, 100), "cd": (10, batch_size), "gibbs": (100, 50), "tempering": (1, 48)}[method]
+    return {
+        name: value if is_auto(settings[name]) else settings[name]
+        for name, value in zip(("k", "n_chains"), automatic, strict=True)
+    }
+
+
+def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streaming: bool) -> Recipe:
+    """Earlier automatic choices stand, and all that the user gives is obeyed."""
+    was_streaming = old.n_iter == UNLIMITED_EPOCHS and not old.max_time
+    if streaming != was_streaming:
+        kept = {"method": old.method, "k": old.k, "n_chains": old.n_chains} if is_auto(settings["method"]) else {}
+        old = replace(fresh, **kept)  # type: ignore[arg-type]
+    automatic = [field.name for field in fields(Recipe) if is_auto(settings[field.name])]
+    kept = {name: getattr(old, name) for name in automatic}
+    if kept.get("method", fresh.method) != old.method:
+        kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}
+    if old.optimizer != fresh.optimizer:
+        kept = {name: value for name, value in kept.items() if "learning_rate" not in name and name != "optimizer"}
+    recipe = replace(fresh, **kept)
+    if recipe.n_iter == UNLIMITED_EPOCHS and not (streaming or recipe.max_time):
+        raise ValueError("To carry on from this model, give n_iter, the total number of epochs, or max_time.")
+    return replace(recipe, n_chains=recipe.batch_size) if recipe.method == "cd" else recipe

@@ -1,0 +1,44 @@
+"""What a unit type must provide."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from boltzkit.compute.arrays import Array, namespace
+from boltzkit.compute.random import Random
+
+Levels = list[tuple[int, float]]
+"""The states of one discrete variable, each as the unit that it sets and the value that it sets."""
+
+
+class Units(ABC):
+    """A block of `size` units. Every method takes and returns arrays of shape (..., size)."""
+
+    name: ClassVar[str]
+    values: ClassVar[tuple[float, ...]] = ()
+    """What a discrete unit can be; empty for a continuous one."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    @abstractmethod
+    def log_partition(self, field: Array) -> Array:
+        """log ∫ base(x) exp(field · x) dx; units of one variable share it equally."""
+
+    @abstractmethod
+    def mean(self, field: Array) -> Array: ...
+
+    @abstractmethod
+    def sample(self, field: Array, random: Random) -> Array: ...
+
+    @abstractmethod
+    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+        """Invert `mean`, smoothed as befits an average over `n_rows`."""
+
+    def log_base(self, state: Array) -> Array:
+        return namespace(state).zeros_like(state)
+
+    def variables(self) -> list[Levels]:
+        """The levels of each variable; a continuous variable has none."""
+        return [[(unit, value) for value in self.values] for unit in range(self.size)]

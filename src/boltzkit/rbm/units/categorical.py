@@ -1,0 +1,51 @@
+"""One-hot variables with any number of labels each."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from boltzkit.compute.arrays import Array, like, logsumexp, namespace, softmax
+from boltzkit.compute.random import Random
+from boltzkit.rbm.units.base import Levels, Units
+
+
+class Categorical(Units):
+    name = "categorical"
+    values = (0.0, 1.0)
+
+    def __init__(self, n_labels: Sequence[int]) -> None:
+        super().__init__(sum(n_labels))
+        self.n_labels = list(n_labels)
+        self.edges = np.cumsum([0, *n_labels])
+
+    def _by_variable(self, function: Callable[[Array], Array], array: Array) -> Array:
+        """Apply `function` along the labels, at once for neighbours with equally many."""
+        xp, start, parts = namespace(array), 0, []
+        for labels, run in groupby(self.n_labels):
+            stop = start + labels * len(list(run))
+            part = array[..., start:stop]
+            stacked = xp.reshape(part, (*part.shape[:-1], (stop - start) // labels, labels))
+            parts.append(xp.reshape(xp.broadcast_to(function(stacked), stacked.shape), part.shape))
+            start = stop
+        return xp.concat(parts, axis=-1)
+
+    def log_partition(self, field: Array) -> Array:
+        return self._by_variable(lambda x: logsumexp(x)[..., None] / x.shape[-1], field)
+
+    def mean(self, field: Array) -> Array:
+        return self._by_variable(softmax, field)
+
+    def sample(self, field: Array, random: Random) -> Array:
+        xp = namespace(field)
+
+        def largest(x: Array) -> Array:
+            return like(like(xp.argmax(x, axis=-1)[..., None], x) == like(range(x.shape[-1]), x), x)
+
+        return self._by_variable(largest, field - xp.log(-xp.log(random.uniform(field))))
+
+    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+        return np.asarray(self._by_variable(lambda x: np.log((x * n_rows + 0.5) / (n_rows + x.shape[-1] / 2)), mean))
+
+    def variables(self) -> list[Levels]:
+        return [[(unit, 1.0) for unit in range(*ends)] for ends in zip(self.edges, self.edges[1:], strict=False)]
