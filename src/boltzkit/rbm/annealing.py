@@ -79,11 +79,19 @@ def anneal(
     for at in range(len(stretches))[:: -1 if backward else 1]:
         walked = engine.walk(model, chains, Walk(stretches[at][:: -1 if backward else 1], derive(key, at), base))
         chains, log_weights = walked.chains, log_weights + walked.log_weights
-        variances[at] = walked.log_weights.var()
+        variances[at] = _spread(walked.log_weights, base)
         if cull and np.sum(softmax(log_weights) ** 2) > 2 / len(log_weights):
             chains = select(chains, resample(log_weights, len(log_weights), derive(key, at)))
             log_weights = np.full_like(log_weights, logsumexp(log_weights) - np.log(len(log_weights)))
     return Annealed(chains, log_weights, variances)
+
+
+def _spread(log_weights: np.ndarray, base: Base) -> float:
+    """The variance among chains that share a base, which lie side by side."""
+    if base.visible.ndim == 1:
+        return float(log_weights.var())
+    alike = (base.visible[1:] == base.visible[:-1]).all(1)
+    return float(np.mean(np.diff(log_weights)[alike] ** 2) / 2)
 
 
 def matching_base(model: Model, visible_mean: np.ndarray, hidden_mean: np.ndarray, n_rows: float) -> Base:

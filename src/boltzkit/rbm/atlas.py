@@ -1,125 +1,126 @@
 """Where to anneal from, so that no mode is missed.
 
 Annealing from one base model can pass a far-off mode by, and then log Z and samples are wrong with no
-sign of it. So anchors, chains known to sit in the modes, are clustered into regions. The base with
-their overall means answers for the regions that its chains reach; the rest get bases of their own.
+sign of it. So anchors, chains known to sit in the modes, are clustered into regions. Regions between
+which chains move form a territory, and each territory is annealed from a base of its own.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.random import derive, generator
-from boltzkit.rbm.annealing import Annealed, Path, anneal, draw_base, matching_base, select
+from boltzkit.rbm.annealing import Annealed, Path, anneal, draw_base, matching_base
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
 
 N_ANCHORS = 256
-_REGIONS = 16
-_SCOUTS, _SCOUT_STEPS = 256, 64
-_LEAST_ARRIVALS = 0.2  # as a share of what a region's anchors lead one to expect
-
-
-class Territory(NamedTuple):
-    base: Base
-    regions: np.ndarray
-    """Whether it answers for each region."""
+_REGIONS = 32
+_EXPLORERS, _EXPLORING_STEPS = 64, 128
+_SCOUTS_A_REGION, _SCOUTING_STEPS = 12, 48
+_LEAST_TRAFFIC = 0.03  # the share of its scouts that a territory may lose and stay one of its own
+_TRUST = 20  # an anchor's means are worth this many rows
+CHARTING_SWEEPS = _EXPLORERS * _EXPLORING_STEPS + _REGIONS * _SCOUTS_A_REGION * _SCOUTING_STEPS
 
 
 @dataclass(frozen=True)
 class Atlas:
-    SCOUTING_SWEEPS: ClassVar[int] = _SCOUTS * _SCOUT_STEPS
     anchors: Chains
-    centres: np.ndarray
     base: Base
     """The one with the overall means."""
-    territories: list[Territory]
+    centres: np.ndarray
+    owners: np.ndarray
+    """Each region's territory."""
+    bases: Base
+    """A row for each territory."""
+
+    @property
+    def n_territories(self) -> int:
+        return len(self.bases.visible)
 
     def region_of(self, visible: np.ndarray) -> np.ndarray:
         return _nearest(visible, self.centres)
 
-    def anneal(
-        self,
-        engine: Engine,
-        model: Model,
-        territory: Territory,
-        n_chains: int,
-        path: Path,
-        key: int,
-        cull: bool = False,
-    ) -> Annealed:
-        """Each chain's weight estimates the territory's part of Z, and is zero if it ends elsewhere."""
-        arrived = anneal(
-            engine, model, territory.base, draw_base(model, territory.base, n_chains, key), path, key, cull=cull
-        )
-        inside = territory.regions[self.region_of(arrived.chains.visible)]
-        log_weights = np.where(inside, arrived.log_weights + model.log_partition_of(territory.base), -np.inf)
-        return arrived._replace(log_weights=log_weights)
+    def territory_of(self, visible: np.ndarray) -> np.ndarray:
+        return np.asarray(self.owners[self.region_of(visible)])
 
-    def population(
-        self, engine: Engine, model: Model, n_chains: int, path: Path, key: int, cull: bool = False
+    def base_of(self, homes: np.ndarray) -> Base:
+        """For chains of these territories."""
+        return _rows_of(self.bases, homes[0] if (homes == homes[0]).all() else homes)
+
+    def anneal(
+        self, engine: Engine, model: Model, homes: np.ndarray, path: Path, key: int, cull: bool = False
     ) -> Annealed:
-        """Weighted samples of the whole model, from `n_chains` in each territory."""
-        parts = [
-            self.anneal(engine, model, each, n_chains, path, derive(key, at), cull)
-            for at, each in enumerate(self.territories)
-        ]
-        chains = Chains._make(map(np.concatenate, zip(*(part.chains for part in parts), strict=True)))
-        return Annealed(
-            chains, np.concatenate([part.log_weights for part in parts]), sum(part.variances for part in parts)
-        )  # type: ignore[arg-type]
+        """A chain for each entry of `homes`. Its weight estimates that territory's part of Z."""
+        base = self.base_of(homes)
+        start = draw_base(model, base, len(homes), key)
+        arrived = anneal(engine, model, base, start, path, key, cull=cull and base.visible.ndim == 1)
+        at_home = self.territory_of(arrived.chains.visible) == homes
+        log_weights = np.where(at_home, arrived.log_weights + model.log_partition_of(base), -np.inf)
+        return arrived._replace(log_weights=log_weights)
 
 
 def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> Atlas:
-    unused = np.zeros((len(hidden_anchors), model.visible.size), np.float32)
-    anchors = engine.walk(model, Chains(unused, hidden_anchors), Walk(np.ones(2), derive(key, "anchors"))).chains
-    visible_means = model.visible.mean(model.visible_field(hidden_anchors))
-    hidden_means = engine.hidden_means(model, anchors.visible.__getitem__, len(unused), np.float64)
-    centres = _cluster(visible_means, key)
-    region = _nearest(visible_means, centres)
-    expected = np.bincount(region, minlength=len(centres))
+    """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
+    own = _means(engine, model, hidden_anchors, key)
+    base = matching_base(model, *(layer.mean(0) for layer in own), _TRUST * len(hidden_anchors))
+    explorers = _annealed(engine, model, base, _EXPLORERS, _EXPLORING_STEPS, derive(key, "explore")).hidden
+    means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, explorers, key), strict=True)]
+    anchors = _completed(engine, model, np.concatenate([hidden_anchors, explorers]), key)
+    centres = _cluster(means[0], key)
+    region = _nearest(means[0], centres)
 
-    def base_of(regions: np.ndarray) -> Base:
-        members = regions[region]
-        return matching_base(model, visible_means[members].mean(0), hidden_means[members].mean(0), 20 * members.sum())
+    def bases_of(groups: np.ndarray) -> Base:
+        members = [groups == group for group in range(groups.max() + 1)]
+        bases = [matching_base(model, *(m[each].mean(0) for m in means), _TRUST * each.sum()) for each in members]
+        return Base._make(map(np.stack, zip(*bases, strict=True)))
 
-    def reach(base: Base, regions: np.ndarray) -> np.ndarray:
-        scouting = derive(key, regions.tobytes())
-        ends = anneal(
-            engine, model, base, draw_base(model, base, _SCOUTS, scouting), Path(_SCOUT_STEPS), scouting
-        ).chains.visible
-        arrivals = np.bincount(_nearest(ends, centres), minlength=len(centres)) / _SCOUTS
-        return np.asarray(arrivals >= _LEAST_ARRIVALS * expected / expected[regions].sum())
-
-    left, territories = expected > 0, []
-    while left.any():
-        base = base_of(left)
-        claimed = left & reach(base, left)
-        if not claimed.any():
-            largest = np.arange(len(centres)) == np.argmax(expected * left)
-            base = base_of(largest)
-            claimed = largest | (left & reach(base, left))
-        territories.append(Territory(base, claimed))
-        left = left & ~claimed
-    territories[0].regions[expected == 0] = True
-    return Atlas(anchors, centres, base_of(expected > 0), territories)
+    used, region = np.unique(region, return_inverse=True)
+    centres, homes = centres[used], np.repeat(np.arange(len(used)), _SCOUTS_A_REGION)
+    scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
+    owners = _unite(homes, _nearest(scouts.visible, centres))
+    return Atlas(anchors, base, centres, owners, bases_of(owners[region]))
 
 
 def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
     """Anchors for a model that came without data: annealed chains, and chains dropped in at random."""
-    flat = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size))
-    ends = []
+    flat, ends = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size)), []
     for at, base in enumerate((flat._replace(visible=model.visible_bias), flat)):
-        start = draw_base(model, base, N_ANCHORS // 2, derive(key, at))
-        ends.append(anneal(engine, model, base, select(start, np.arange(96)), Path(400), derive(key, at)).chains.hidden)
-        ends.append(
-            engine.walk(
-                model, select(start, np.arange(96, N_ANCHORS // 2)), Walk(np.ones(400), derive(key, at))
-            ).chains.hidden
-        )
+        ends.append(_annealed(engine, model, base, 3 * N_ANCHORS // 8, 400, derive(key, at)).hidden)
+        dropped = draw_base(model, base, N_ANCHORS // 8, derive(key, at, "drop"))
+        ends.append(engine.walk(model, dropped, Walk(np.ones(400), derive(key, at))).chains.hidden)
     return np.concatenate(ends, dtype=np.float32)
+
+
+def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
+    """Add to the numbers of some points, each time, the point farthest from all so far."""
+    picks, squares = list(first), np.einsum("pu,pu->p", points, points)
+    distances = squares + (squares[picks] - 2 * points @ points[picks].T).min(1)
+    while len(picks) < count:
+        picks.append(pick := int(distances.argmax()))
+        distances = np.minimum(distances, squares + squares[pick] - 2 * (points @ points[pick]))
+    return picks
+
+
+def _rows_of(bases: Base, rows: np.ndarray) -> Base:
+    return Base(bases.visible[rows], bases.hidden[rows])
+
+
+def _annealed(engine: Engine, model: Model, base: Base, n_chains: int, n_steps: int, key: int) -> Chains:
+    plan = Walk(np.linspace(0, 1, n_steps + 1) ** 0.7, key, base)
+    return engine.walk(model, draw_base(model, base, n_chains, key), plan).chains
+
+
+def _completed(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> Chains:
+    unused = np.zeros((len(hidden), model.visible.size), np.float32)
+    return engine.walk(model, Chains(unused, hidden), Walk(np.ones(2), derive(key, "anchors"))).chains
+
+
+def _means(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
+    visible = _completed(engine, model, hidden, key).visible
+    hidden_means = engine.hidden_means(model, visible.__getitem__, len(visible), np.float32)
+    return model.visible.mean(model.visible_field(hidden).astype(np.float32)), hidden_means
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -127,13 +128,25 @@ def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 
 
 def _cluster(points: np.ndarray, key: int) -> np.ndarray:
-    """k-means, seeded half by the farthest points so that small, distant modes get centres."""
-    random, seeds, distances = generator(key, "clusters"), [], np.full(len(points), np.inf)
-    for turn in range(_REGIONS):
-        seeds.append(points[distances.argmax() if turn % 2 else random.integers(len(points))])
-        distances = np.minimum(distances, np.sum((points - seeds[-1]) ** 2, axis=1))
-    centres = np.array(seeds)
-    for _ in range(5):
+    """k-means, seeded mostly by the farthest points so that small, distant modes get centres."""
+    seeds = generator(key, "clusters").integers(len(points), size=_REGIONS // 4).tolist()
+    centres = points[far_apart(points, seeds, _REGIONS)]
+    for _ in range(4):
         region = _nearest(points, centres)
-        centres = np.array([points[region == each].mean(0) for each in np.unique(region)])
+        members = (region == np.unique(region)[:, None]).astype(points.dtype)
+        centres = members @ points / members.sum(1, keepdims=True)
     return centres
+
+
+def _unite(homes: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Merge each group of regions that loses many scouts into the group that gets most of them."""
+    owners = np.arange(homes.max() + 1)
+    while True:
+        traffic = np.zeros((len(owners), len(owners)))
+        np.add.at(traffic, (owners[homes], owners[ends]), 1)
+        sent = np.maximum(traffic.sum(1), 1)
+        np.fill_diagonal(traffic, 0)
+        leakiest = np.argmax(traffic.sum(1) / sent)
+        if traffic[leakiest].sum() <= _LEAST_TRAFFIC * sent[leakiest]:
+            return np.unique(owners, return_inverse=True)[1]
+        owners[owners == leakiest] = traffic[leakiest].argmax()

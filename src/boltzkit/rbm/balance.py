@@ -2,100 +2,96 @@
 
 Where chains cannot cross between modes, the gradient says nothing of the modes' weights, which drift by
 many nats. Annealing does weigh them. The model is then pictured as a mixture of independent units, one
-for each region, and the biases are moved to where that picture's likelihood is greatest: a convex
+for each territory, and the biases are moved to where that picture's likelihood is greatest: a convex
 problem, whose answer leans on the units that differ between modes and are steady within them.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive
-from boltzkit.rbm.annealing import Annealed, Path, sweep_cost
-from boltzkit.rbm.atlas import Atlas, chart
-from boltzkit.rbm.model import Model
+from boltzkit.rbm.annealing import Path, sweep_cost
+from boltzkit.rbm.atlas import CHARTING_SWEEPS, Atlas, chart
+from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.training import Trainer
 from boltzkit.rbm.units import Layer
 
-_MOST_ROUNDS = 6
+_SHARE = 0.02  # of the work of training, for each weighing
+_MOST_ROUNDS = 5
 _DATA_CELLS = 4_000_000
-_LEAST_CHAINS, _MOST_CHAINS = 128, 2048
-_LEAST_STEPS, _MOST_STEPS = 100, 2000
-_GAIN_WORTH_ANOTHER_ROUND = 0.05
-_NO_ARRIVALS = 2.0  # the log-ratio by which a region that no chain reached is taken to fall short
+_LEAST_CHAINS, _MOST_CHAINS = 16, 256  # a territory
+_LEAST_STEPS, _MOST_STEPS = 64, 2000
+_GAIN_WORTH_ANOTHER_ROUND = 0.02
 
 
-class Balanced(NamedTuple):
-    gain: float
-    """In nats a row: how far the chains had fallen behind."""
-    work: float
-
-
-def balance_modes(trainer: Trainer, work: float) -> Balanced:
-    """Spend about `work` on each territory in each round."""
-    training, engine = trainer.training, trainer.engine
-    model, sigma = training.result()
-    if model.unbounded_weights.size:  # such a model's modes are not held apart by saturated units
-        return Balanced(0, 0)
-    rows, cost = (
-        trainer.rows.sample(max(1000, _DATA_CELLS // sum(model.weights.shape)), training.key),
-        sweep_cost(model),
-    )
-    states = (rows.take(slice(None)) / sigma).astype(np.float32)
-    n_chains = int(np.clip((work / cost) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
-    path, total, spent = Path(int(np.clip(work / cost / n_chains, _LEAST_STEPS, _MOST_STEPS))), 0.0, 0.0
+def balance_if_due(trainer: Trainer) -> float:
+    """Balance at the end of a plan that asks for it, and return the work spent."""
+    training = trainer.training
+    # Modes of a model with continuous units on both layers are not held apart by saturated units.
+    if not training.recipe.balancing or not training.finished or training.learner.model.unbounded_weights.size:
+        return 0.0
+    cost = sweep_cost(training.learner.model)
+    work = training.updates * training.recipe.work_of_update(training.learner.model.visible.size)
+    sweeps, spent, training.lag = work * _SHARE / cost, 0.0, 0.0
     for turn in range(_MOST_ROUNDS):
-        model, key = training.result().model, derive(training.key, "balance", training.updates, turn)
-        atlas = chart(engine, model, trainer.drop_anchors(), key)
-        arrived = atlas.population(engine, model, n_chains, path, key)
-        spent += len(atlas.territories) * (n_chains * path.n_steps + atlas.SCOUTING_SWEEPS) * cost
-        region = atlas.region_of(states)
-        members = (region == np.unique(region)[:, None]) * (1.0 if rows.weights is None else rows.weights)
-        wanted = members.sum(1) / members.sum()
-        log_shares = _measured_shares(atlas, arrived, np.unique(region), wanted)
-        gain = float(wanted @ (np.log(wanted) - log_shares))
-        if gain > 1e-4:
-            both = np.c_[states, engine.hidden_means(model, states.__getitem__, len(states), np.float32)]
-            shift = _best_shift(model, members @ both / members.sum(1, keepdims=True), wanted, log_shares)
-            training.shift_biases(*np.split(shift, [model.visible.size]))
-        total = max(total, gain)
+        gain, used = _balance(trainer, sweeps, derive(training.key, "balance", training.updates, turn))
+        spent, training.lag = spent + used * cost, max(training.lag, gain)
         if gain < _GAIN_WORTH_ANOTHER_ROUND:
             break
-        path = path.adapted(arrived.variances, path.n_steps)
-    return Balanced(total, spent)
+    return spent
 
 
-def _measured_shares(atlas: Atlas, arrived: Annealed, regions: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """The log of each region's share of the model, drawn towards the data's as far as noise explains."""
-    region, excess, variance = (
-        atlas.region_of(arrived.chains.visible),
-        np.full(len(regions), -np.inf),
-        np.ones(len(regions)),
+def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, float]:
+    """Return the nats a row that the shares were off by, and the sweeps used."""
+    training, engine = trainer.training, trainer.engine
+    model, sigma = training.result(np.float32)
+    atlas = chart(engine, model, trainer.drop_anchors(), key)
+    if atlas.n_territories == 1:
+        return 0.0, CHARTING_SWEEPS
+    rows = trainer.rows.sample(max(2000, _DATA_CELLS // sum(model.weights.shape)), training.key)
+    territory = atlas.territory_of((rows.take(slice(None)) / sigma).astype(np.float32))
+    counts = np.bincount(
+        territory, None if rows.weights is None else rows.weights / rows.weights.mean(), len(atlas.bases[0])
     )
-    for at, each in enumerate(regions):
-        log_weights = arrived.log_weights[(region == each) & np.isfinite(arrived.log_weights)]
-        if len(log_weights):
-            excess[at], variance[at] = logsumexp(log_weights) - np.log(wanted[at]), np.sum(softmax(log_weights) ** 2)
-    reached = np.isfinite(excess)
-    if not reached.any():
-        return np.asarray(np.log(wanted))
-    excess -= np.average(excess[reached], weights=wanted[reached])
-    excess[~reached] = np.clip(excess[reached].min(), -_NO_ARRIVALS, 0)
-    signal = max(0.0, float(wanted[reached] @ (excess**2 - variance)[reached]))
-    log_shares = np.log(wanted) + excess * signal / (signal + variance)
-    return np.asarray(log_shares - logsumexp(log_shares))
+    n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
+    homes = np.repeat(np.arange(atlas.n_territories), n_chains)
+    path = Path(int(np.clip(sweeps / len(homes), _LEAST_STEPS, _MOST_STEPS)))
+    log_weights = atlas.anneal(engine, model, homes, path, key).log_weights.reshape(-1, n_chains)
+    wanted, log_shares = _shares(log_weights, counts)
+    gain = float(wanted @ (np.log(wanted) - log_shares))
+    if gain > 1e-4:
+        training.shift_biases(*np.split(_best_shift(model, atlas, wanted, log_shares), [model.visible.size]))
+    return gain, CHARTING_SWEEPS + len(homes) * path.n_steps
 
 
-def _best_shift(model: Model, means: np.ndarray, wanted: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
-    """`means` has a row for each region, and a column for each visible and then each hidden unit."""
-    units = Layer(*model.visible.blocks, *model.hidden.blocks)
-    fields = units.field_for_mean(means, 2000)
+def _shares(log_weights: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each territory's share of the data, and the log of its share of the model.
+
+    The second is drawn towards the first as far as noise explains.
+    """
+    reached = np.isfinite(log_weights).any(1)
+    log_weights = np.where(reached[:, None], np.maximum(log_weights, -1e300), 0)
+    masses, variance = logsumexp(log_weights), np.sum(softmax(log_weights) ** 2, axis=1) - 1 / log_weights.shape[1]
+    wanted, trusted = (counts + 0.1) / np.sum(counts + 0.1), reached & (counts > 0)
+    if not trusted.any():
+        return wanted, np.log(wanted)
+    excess = masses - np.log(wanted)
+    excess = np.where(reached, excess - np.average(excess[trusted], weights=wanted[trusted]), 0)
+    # A mode without data needs no lifting, however light it is.
+    wanted = np.where(counts > 0, wanted, wanted * np.exp(np.clip(excess, -50, 0)))
+    excess = np.where(counts > 0, excess, np.maximum(excess, 0))
+    log_shares = np.log(wanted) + excess * excess**2 / (excess**2 + np.maximum(variance, 1e-9))
+    return wanted / wanted.sum(), log_shares - logsumexp(log_shares)
+
+
+def _best_shift(model: Model, atlas: Atlas, wanted: np.ndarray, log_shares: np.ndarray) -> np.ndarray:
+    """Of each visible and then each hidden bias."""
+    units, fields = Layer(*model.visible.blocks, *model.hidden.blocks), np.concatenate(atlas.bases, axis=1)
     before, target = units.log_partition(fields).sum(1) - log_shares, wanted @ units.mean(fields)
 
     def loss(shift: np.ndarray) -> tuple[float, np.ndarray]:
         masses = units.log_partition(fields + shift).sum(1) - before
         return float(logsumexp(masses) - shift @ target), softmax(masses) @ units.mean(fields + shift) - target
 
-    return np.asarray(minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options={"maxiter": 60}).x)
+    return np.asarray(minimize(loss, np.zeros(units.size), jac=True, method="L-BFGS-B", options={"maxiter": 40}).x)

@@ -13,6 +13,7 @@ from boltzkit.compute.progress import deferred_interrupt, progress_bar
 from boltzkit.compute.random import root_key
 from boltzkit.compute.threads import count_threads, serial_blas
 from boltzkit.rbm import persistence
+from boltzkit.rbm.balance import balance_if_due
 from boltzkit.rbm.columns.choose import fit_encoding
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Table
@@ -83,6 +84,7 @@ class TrainableRBM(RBMParameters):
             nonlocal saved
             if trainer:
                 trainer.remember_gaps()
+                trainer.drop_anchors()
             if training := trainer.training if trainer else policy.best:
                 self._publish(training, encoding, key, policy.trials or (self.trials_ if resuming else []))
                 training.is_trial = trainer is None
@@ -95,6 +97,7 @@ class TrainableRBM(RBMParameters):
             training, monitor = trainer.training, Monitor(trainer)
             while not training.finished:
                 for _ in trainer.advance(trainer.epochs_in_round(_MOST_RECORDS)):
+                    balance_if_due(trainer)
                     if training.update_in_round == 0:
                         monitor.record()
                     report(training.progress, _progress_words(training))
@@ -116,13 +119,8 @@ class TrainableRBM(RBMParameters):
                         report(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
                         allow_interrupt()
                     training = begin(policy.recipe, rows)
-                    training.needs_review = self.n_iter == "auto" and not policy.trials and not self.max_time
                 trainer = Trainer(training, rows, self._engine())
-                if finish(trainer) and (tempered := policy.second_attempt(training)):
-                    first, trainer = trainer, Trainer(begin(tempered, rows), rows, self._engine())
-                    if finish(trainer):
-                        trainer = max(first, trainer, key=lambda each: policy.review(each.training).training)
-                training.needs_review &= not training.finished
+                finish(trainer)
             except KeyboardInterrupt:
                 stopping = True
                 publish_now()
@@ -147,6 +145,7 @@ class TrainableRBM(RBMParameters):
             for _ in trainer.advance(1, training.draws_for(rows)):
                 pass
             training.gap_values = None
+            trainer.drop_anchors(min(1.0, 4 * len(rows) / training.n_rows))
             Monitor.record_now_and_then(trainer)
         self._publish(training, encoding, key, self.trials_ if resuming else [])
         return self
@@ -215,7 +214,7 @@ class TrainableRBM(RBMParameters):
 
     def _publish(self, training: Training, encoding: Encoding, key: int, trials: list[dict[str, Any]]) -> None:
         scaled = training.result(np.float32)
-        self._show(Fitted(publish(scaled, encoding), encoding, scaled.model.hidden, training.landmarks()), training)
+        self._show(Fitted(publish(scaled, encoding), encoding, scaled.model.hidden, training.anchors), training)
         self._key, self._draws, self.trials_ = key, 0, list(trials)
 
     def _show(self, fitted: Fitted, training: Training | None) -> None:

@@ -10,7 +10,7 @@ from scipy.special import expit
 from boltzkit.compute.arrays import logsumexp
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Annealed, Path, anneal, resample, select, sweep_cost
-from boltzkit.rbm.atlas import Atlas, Territory
+from boltzkit.rbm.atlas import Atlas
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model
@@ -19,6 +19,7 @@ from boltzkit.rbm.units import Gaussian
 MOST_EXACT_TERMS = 2**27
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
 _MOST_WORK = 6e10
+_LEAST_CHAINS = 24
 _WANTED_ERROR = 0.08
 _FINE_ERROR, _LITTLE_WORK = 0.015, 1.2e9
 
@@ -91,12 +92,11 @@ def annealed_log_partition(
     most_work: float = _MOST_WORK,
 ) -> LogPartition:
     """Without `n_steps`, a territory's path grows fourfold while it adds much to the doubt and work remains."""
+    n_chains = min(n_chains, max(_LEAST_CHAINS, 2 * n_chains // atlas.n_territories))
     step_cost = 2 * n_chains * sweep_cost(model)
-    most_steps = n_steps or int(np.clip(most_work / step_cost, _FIRST_STEPS, _MOST_STEPS))
-    paths = [Path(n_steps or _FIRST_STEPS)] * len(atlas.territories)
+    paths = [Path(n_steps or _FIRST_STEPS // min(atlas.n_territories, 3))] * atlas.n_territories
     rounds = [
-        _both_ways(engine, model, atlas, each, n_chains, paths[0], derive(key, at))
-        for at, each in enumerate(atlas.territories)
+        _both_ways(engine, model, atlas, np.full(n_chains, at), path, derive(key, at)) for at, path in enumerate(paths)
     ]
     while True:
         parts = np.array([part for part, _ in rounds])
@@ -105,41 +105,39 @@ def annealed_log_partition(
         error = float(np.linalg.norm(errors))
         settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
         worst = int(np.argmax(errors + np.abs(np.exp(np.minimum(parts[:, 1:3] - value, 50)) @ [1, -1]) / 4))
-        steps = paths[worst].n_steps
-        worth_refining = error > _FINE_ERROR and 4 * steps * step_cost < _LITTLE_WORK
-        if (settled and not worth_refining) or 2 * steps > most_steps:
+        steps, all_steps = paths[worst].n_steps, sum(path.n_steps for path in paths)
+        more = int(min(4 * steps, _MOST_STEPS, most_work / step_cost - all_steps + steps))
+        worth_refining = error > _FINE_ERROR and (all_steps + 3 * steps) * step_cost < _LITTLE_WORK
+        if n_steps or more < 2 * steps or (settled and not worth_refining):
             return LogPartition(value, forward, reverse, error, False, settled, max(path.n_steps for path in paths))
-        paths[worst] = paths[worst].adapted(rounds[worst][1], min(4 * steps, most_steps))
+        paths[worst] = paths[worst].adapted(rounds[worst][1], more)
         rounds[worst] = _both_ways(
-            engine, model, atlas, atlas.territories[worst], n_chains, paths[worst], derive(key, worst, steps)
+            engine, model, atlas, np.full(n_chains, worst), paths[worst], derive(key, worst, steps)
         )
 
 
 def _both_ways(
-    engine: Engine, model: Model, atlas: Atlas, territory: Territory, n_chains: int, path: Path, key: int
+    engine: Engine, model: Model, atlas: Atlas, homes: np.ndarray, path: Path, key: int
 ) -> tuple[tuple[float, float, float, float], np.ndarray]:
     """One territory's value, forward, reverse and standard error, and the variances along the path."""
-    forward = atlas.anneal(engine, model, territory, n_chains, path, key)
-    if np.isneginf(forward.log_weights).all():  # chains that start beside it all leave, so its mass is slight
+    forward, base = atlas.anneal(engine, model, homes, path, key), atlas.base_of(homes)
+    if np.isneginf(forward.log_weights).all():  # chains that start in it all leave, so its mass is slight
         return (-1e300, -1e300, -1e300, 0.0), forward.variances
-    start = _model_samples(engine, model, atlas, territory, forward, path.n_steps // 16 + 1, derive(key, "start"))
-    backward = anneal(engine, model, territory.base, start, path, derive(key, "back"), backward=True)
-    estimates = float(model.log_partition_of(territory.base)) - backward.log_weights
+    start = _model_samples(engine, model, atlas, forward, path.n_steps // 16 + 1, derive(key, "start"))
+    backward = anneal(engine, model, base, start, path, derive(key, "back"), backward=True)
+    estimates = float(model.log_partition_of(base)) - backward.log_weights
     return _bennett(forward.log_weights, estimates), forward.variances + backward.variances
 
 
-def _model_samples(
-    engine: Engine, model: Model, atlas: Atlas, territory: Territory, forward: Annealed, burn_in: int, key: int
-) -> Chains:
+def _model_samples(engine: Engine, model: Model, atlas: Atlas, forward: Annealed, burn_in: int, key: int) -> Chains:
     """Starts for the way back. Every other one is an anchor of the same region, which owes nothing to annealing."""
     chains = select(forward.chains, resample(forward.log_weights, len(forward.log_weights), key))
     same_region = atlas.region_of(chains.visible)[:, None] == atlas.region_of(atlas.anchors.visible)
     rows = 2 * np.flatnonzero(same_region.any(1)[::2])
     picks = (same_region[rows] * generator(key).random(same_region[rows].shape)).argmax(1)
-    burnt = engine.walk(
-        model, _with_rows(chains, rows, select(atlas.anchors, picks)), Walk(np.ones(burn_in + 1), key)
-    ).chains
-    strayed = np.flatnonzero(~territory.regions[atlas.region_of(burnt.visible)])
+    mixed = _with_rows(chains, rows, select(atlas.anchors, picks))
+    burnt = engine.walk(model, mixed, Walk(np.ones(burn_in + 1), key)).chains
+    strayed = np.flatnonzero(atlas.territory_of(burnt.visible) != atlas.territory_of(chains.visible))
     return _with_rows(burnt, strayed, select(chains, strayed))
 
 

@@ -10,7 +10,7 @@ from boltzkit.rbm.columns.bins import Bins
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Container
 from boltzkit.rbm.fitted import Fitted, Parameters
-from boltzkit.rbm.model import PARAMETERS, Base, Model
+from boltzkit.rbm.model import PARAMETERS, Model
 from boltzkit.rbm.partition import LogPartition
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.training import Training
@@ -44,7 +44,7 @@ def restore_parameters(plain: dict[str, Any]) -> dict[str, Any]:
 
 
 def plain_fitted(fitted: Fitted) -> dict[str, Any]:
-    encoding, landmarks = fitted.encoding, fitted.known_landmarks
+    encoding = fitted.encoding
     return {
         "parameters": fitted.parameters._asdict(),
         "hidden": fitted.hidden.blocks[0].name,
@@ -55,13 +55,13 @@ def plain_fitted(fitted: Fitted) -> dict[str, Any]:
             "labels": list(encoding.labels.items()),
             "bins": [(column, _fields(bins)) for column, bins in encoding.bins.items()],
         },
-        "landmarks": landmarks and {"base": landmarks.base._asdict(), "hidden_states": landmarks.hidden_states},
+        "anchors": fitted.anchors,
         "log_partition": fitted.log_partition and asdict(fitted.log_partition),
     }
 
 
 def restore_fitted(plain: dict[str, Any]) -> Fitted:
-    saved, parameters, landmarks = plain["encoding"], Parameters(**plain["parameters"]), plain["landmarks"]
+    saved, parameters = plain["encoding"], Parameters(**plain["parameters"])
     names = saved["container"]["names"]
     rebuilt = {
         "container": Container(**{**saved["container"], "names": names and list(map(_name, names))}),
@@ -73,12 +73,12 @@ def restore_fitted(plain: dict[str, Any]) -> Fitted:
         parameters,
         Encoding(**{**saved, **rebuilt}),
         Layer(HIDDEN_TYPES[plain["hidden"]](len(parameters.intercept_hidden_))),
-        landmarks and Landmarks(Base(**landmarks["base"]), landmarks["hidden_states"]),
+        plain["anchors"],
         plain["log_partition"] and LogPartition(**plain["log_partition"]),
     )
-    model = fitted.scaled.model
-    if fitted.known_landmarks:
-        _require_shapes(fitted.known_landmarks.base, [(size,) for size in model.weights.shape])
+    n_hidden = fitted.scaled.model.hidden.size
+    if fitted.anchors is not None:
+        _require_shapes([fitted.anchors], [(max(1, len(fitted.anchors)), n_hidden)])
     return fitted
 
 

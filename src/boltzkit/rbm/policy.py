@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.random import generator
+from boltzkit.rbm.atlas import chart
+from boltzkit.rbm.balance import balance_if_due
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
@@ -41,21 +43,22 @@ class Verdict:
     chains_lag: bool
 
 
-def judge(engine: Engine, training: Training, seen: Rows, held_out: Rows, work: float) -> Verdict:
-    (model, sigma), landmarks = training.result(), training.landmarks()
+def judge(trainer: Trainer, held_out: Rows, work: float) -> Verdict:
+    training, engine, seen = trainer.training, trainer.engine, trainer.rows
+    model, sigma = training.result()
+    atlas = chart(engine, model, trainer.drop_anchors())
     log_z = exact_log_partition(engine, model, most_terms=work / 20)
-    log_z = log_z or annealed_log_partition(engine, model, landmarks, training.key, n_chains=64, most_work=work)
+    log_z = log_z or annealed_log_partition(engine, model, atlas, training.key, n_chains=64, most_work=work)
 
     def score(rows: Rows) -> float:
         jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ np.log(sigma) for piece in rows.pieces()])
-        masses = log_masses(engine, model, sigma, landmarks.base, rows, patient=False) - jacobian
+        masses = log_masses(engine, model, sigma, atlas.base, rows, patient=False) - jacobian
         if weight := training.recipe.discriminative_weight:
-            chances = label_log_probabilities(engine, model, sigma, landmarks.base, rows)
+            chances = label_log_probabilities(engine, model, sigma, atlas.base, rows)
             masses += weight * np.sum(chances * rows.take(slice(None))[:, -chances.shape[1] :], axis=1)
         return float(np.average(masses, weights=rows.weights)) - max(log_z.forward, log_z.value)
 
-    # Reverse annealing can only come out below forward annealing if its starts, the chains, are untypical.
-    lag = log_z.forward - log_z.reverse > _LAG + 2 * log_z.standard_error
+    lag = training.lag > _LAG
     return Verdict(score(held_out), score(seen.sample(len(held_out), training.key)), lag)
 
 
@@ -160,12 +163,14 @@ class Policy:
             self.best = self.best or trainer.training
             try:
                 while not trainer.training.finished:
-                    yield from trainer.advance(trainer.epochs_in_round(1))
+                    for _ in trainer.advance(trainer.epochs_in_round(1)):
+                        self.spent += balance_if_due(trainer)
+                        yield
             except DivergenceError:
                 if verdict is None:
                     raise
                 continue
-            found = judge(self.engine, trainer.training, kept, held_out, self._work(*candidate) / 5)
+            found = judge(trainer, held_out, self._work(*candidate) / 5)
             self.spent += 1.2 * self._work(*candidate)
             self._record(recipe, trainer.training.updates, found)
             # Tempering is the safer of two equals: the final run cannot be checked.
@@ -223,14 +228,3 @@ class Policy:
     def _record(self, recipe: Recipe, updates: int, verdict: Verdict) -> None:
         settings = {name: getattr(recipe, name) for name in ("method", "learning_rate", "l1")}
         self.trials.append({**settings, "updates": updates, **vars(verdict)})
-
-    def second_attempt(self, training: Training) -> Recipe | None:
-        """A tempered plan, if the chains of a long run that had no trials fell behind."""
-        tempered = self._tempered(training.recipe)
-        if not (tempered and training.needs_review):
-            return None
-        return tempered if self.review(training).chains_lag else None
-
-    def review(self, training: Training) -> Verdict:
-        rows = self.rows.sample(_MOST_HELD_OUT_WITH_GAPS, self.key)
-        return judge(self.engine, training, rows, rows, self.budget / 40)

@@ -39,6 +39,7 @@ class Recipe:
     sigma_learning_rate: Schedule
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0
+    balancing: bool = False
     max_time: float | None = None
 
     @property

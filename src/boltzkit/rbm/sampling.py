@@ -10,7 +10,7 @@ from boltzkit.compute.arrays import softmax
 from boltzkit.compute.random import Random, derive, generator
 from boltzkit.rbm.annealing import Path, draw_base, resample, select, sweep_cost
 from boltzkit.rbm.atlas import Atlas
-from boltzkit.rbm.chains import Walk
+from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder, rejection_rates, respaced
 from boltzkit.rbm.model import Model
@@ -21,7 +21,8 @@ METHODS = ("auto", "annealing", "tempering", "gibbs")
 _MOST_EXACT_TERMS = 2**24
 _LEAST_POPULATION, _MOST_POPULATION = 128, 4096
 _FIRST_STEPS, _MOST_STEPS, _MOST_WORK_A_SAMPLE = 100, 20_000, 1.2e7
-_WANTED_VARIANCE = 0.2
+_PILOTS, _LEAST_IN_A_TERRITORY = 64, 16
+_WANTED_WASTE = 0.25
 _LITTLE_WORK = 1e9
 _LADDERS, _FIRST_RUNGS, _MOST_RUNGS = 16, 16, 128
 _WANTED_REJECTION = 0.4
@@ -44,11 +45,10 @@ def sample(
     if method == "gibbs":
         plan = Walk(np.ones((n_steps or 1000) + 1), key)
         return np.asarray(engine.walk(model, draw_base(model, atlas.base, n_samples, key), plan).chains.visible)
-    path = Path(n_steps) if n_steps else _tuned_path(engine, model, atlas)
-    sizes = [len(part) for part in np.array_split(range(n_samples), math.ceil(n_samples / _MOST_POPULATION))]
-    return np.concatenate(
-        [_by_annealing(engine, model, atlas, size, path, derive(key, at)) for at, size in enumerate(sizes)]
-    )
+    path, shares = _survey(engine, model, atlas, n_steps)
+    batches = enumerate(np.array_split(range(n_samples), math.ceil(n_samples / _MOST_POPULATION)))
+    parts = [_by_annealing(engine, model, atlas, len(rows), path, shares, derive(key, at)) for at, rows in batches]
+    return np.concatenate(parts)
 
 
 def _exactly(engine: Engine, model: Model, n_samples: int, key: int) -> np.ndarray | None:
@@ -67,34 +67,46 @@ def _exactly(engine: Engine, model: Model, n_samples: int, key: int) -> np.ndarr
     return np.asarray(model.visible.sample(model.visible_field(states), random))
 
 
-def _tuned_path(engine: Engine, model: Model, atlas: Atlas) -> Path:
-    """Long enough that the chains arrive with nearly equal weights. Kept with the model."""
-    if "path" not in model.prepared:
-        most = int(np.clip(_MOST_WORK_A_SAMPLE / sweep_cost(model), 10 * _FIRST_STEPS, _MOST_STEPS))
-        path = Path(_FIRST_STEPS)
-        while path.n_steps < most:
-            pilot = atlas.population(engine, model, 64, path, path.n_steps)
-            if pilot.variances.sum() < _WANTED_VARIANCE * len(atlas.territories):
+def _survey(engine: Engine, model: Model, atlas: Atlas, n_steps: int | None) -> tuple[Path, np.ndarray]:
+    """A path on which chains arrive with nearly equal weights, and each territory's rough share."""
+    if (name := f"survey {n_steps}") not in model.prepared:
+        most = n_steps or int(np.clip(_MOST_WORK_A_SAMPLE / sweep_cost(model), 10 * _FIRST_STEPS, _MOST_STEPS))
+        each = max(_LEAST_IN_A_TERRITORY, _PILOTS // atlas.n_territories)
+        path, homes = Path(n_steps or _FIRST_STEPS), np.repeat(np.arange(atlas.n_territories), each)
+        while True:
+            pilot = atlas.anneal(engine, model, homes, path, path.n_steps)
+            weights = softmax(np.maximum(pilot.log_weights, -1e300)).reshape(-1, each)
+            shares = weights.sum(1)
+            # One less than the chains that it takes to make one independent sample.
+            waste = np.sum(each * np.sum(weights**2, axis=1) / np.maximum(shares, 1e-300)) - 1
+            if waste < _WANTED_WASTE or path.n_steps >= most:
                 break
             path = path.adapted(pilot.variances, min(3 * path.n_steps, most))
-        model.prepared["path"] = path
-    return model.prepared["path"]  # type: ignore[no-any-return]
+        model.prepared[name] = path, shares
+    return model.prepared[name]
 
 
-def _by_annealing(engine: Engine, model: Model, atlas: Atlas, n_samples: int, path: Path, key: int) -> np.ndarray:
+def _by_annealing(
+    engine: Engine, model: Model, atlas: Atlas, n_samples: int, path: Path, shares: np.ndarray, key: int
+) -> np.ndarray:
     """Population annealing: the weights give each mode its share even where chains cannot cross."""
-    n_chains = int(
-        np.clip(_LITTLE_WORK / (path.n_steps * sweep_cost(model)), _LEAST_POPULATION, 2 * n_samples + _LEAST_POPULATION)
-    )
-    arrived = atlas.population(engine, model, max(n_chains, n_samples), path, key, cull=True)
-    chains = select(arrived.chains, resample(arrived.log_weights, n_samples, key))
+    affordable = _LITTLE_WORK / (path.n_steps * sweep_cost(model))
+    n_chains = max(n_samples, np.clip(affordable, _LEAST_POPULATION, 2 * n_samples + _LEAST_POPULATION))
+    sizes = np.maximum(shares * n_chains, _LEAST_IN_A_TERRITORY).astype(int)
+    parts = [
+        atlas.anneal(engine, model, np.full(size, at), path, derive(key, at), cull=True)
+        for at, size in enumerate(sizes)
+    ]
+    log_weights = np.concatenate([part.log_weights - np.log(len(part.log_weights)) for part in parts])
+    chains = Chains._make(map(np.concatenate, zip(*(part.chains for part in parts), strict=True)))
+    chains = select(chains, resample(np.maximum(log_weights, -1e300), n_samples, key))
     parting = Walk(np.ones(path.n_steps // 8 + 10), derive(key, "parting"))  # copies of a chain drift apart
     return np.asarray(engine.walk(model, chains, parting).chains.visible)
 
 
 def _by_tempering(engine: Engine, model: Model, atlas: Atlas, n_samples: int, burn_in: int, key: int) -> np.ndarray:
     """Parallel tempering. The burn-in finds how many rungs the ladder needs, and where."""
-    if len(atlas.territories) > 1:
+    if atlas.n_territories > 1:
         warnings.warn(
             'This model has modes that one ladder hardly reaches, so their shares may be off. method="auto" weighs them.',
             stacklevel=4,

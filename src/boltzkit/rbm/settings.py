@@ -16,6 +16,7 @@ METHODS = ("pcd", "cd", "gibbs", "tempering")
 MOST_WEIGHTS = 1_000_000_000
 UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
+_CHAIN_LIFETIME = 25
 _LONGEST_SCHEDULE = 10_000
 
 Check = tuple[Callable[[Any], bool], str]
@@ -178,6 +179,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
             "sigma_learning_rate", 0.005 if optimizer == "adam" else 0.01 * (1 - float(np.max(settings["momentum"])))
         ),
         discriminative_weight=discriminative_weight,
+        chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
+        balancing=is_auto(settings["method"]) and is_auto(settings["n_iter"]) and not streaming,
         max_time=None if streaming else settings["max_time"],
     )
 
@@ -197,7 +200,7 @@ def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streami
     if streaming != was_streaming:
         kept = {"method": old.method, "k": old.k, "n_chains": old.n_chains} if is_auto(settings["method"]) else {}
         old = replace(fresh, **kept)  # type: ignore[arg-type]
-    automatic = [field.name for field in fields(Recipe) if is_auto(settings[field.name])]
+    automatic = [field.name for field in fields(Recipe) if is_auto(settings.get(field.name, settings["method"]))]
     kept = {name: getattr(old, name) for name in automatic}
     if kept.get("method", fresh.method) != old.method:
         kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}

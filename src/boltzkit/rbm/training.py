@@ -11,7 +11,7 @@ import numpy as np
 from boltzkit.compute.random import Random, derive, generator
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.annealing import draw_base, matching_base, resample
-from boltzkit.rbm.atlas import N_ANCHORS
+from boltzkit.rbm.atlas import N_ANCHORS, far_apart
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder, rejection_rates, respaced
@@ -27,6 +27,7 @@ _WORK_A_RUN = 3e8  # between chances to look at the clock, the keyboard and the 
 _UPDATES_A_ROUND = 500
 _UPDATES_A_CAREFUL_RUN = 8
 _SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
+_FAR_ANCHORS, _POOL_CELLS = 24, 500_000
 _MOST_UNBOUNDED_NORM = 0.99
 _MOST_BOUNDED_STEP = 25.0
 
@@ -64,8 +65,8 @@ class Training:
     streamed_weight: float = 0.0
     streamed_rows: int = 0
     is_trial: bool = False
-    needs_review: bool = False
-    """No trial vouches for this plan's chains."""
+    lag: float = 0.0
+    """The nats a row that the last balancing of modes gained: how far the chains had fallen behind."""
     was_edited: bool = False
     """The user has changed the estimator's parameters since they were published."""
     is_broken: bool = False
@@ -200,9 +201,13 @@ class Trainer:
         (model, sigma), key = training.result(np.float32), derive(training.key, "anchors", training.updates)
         count = N_ANCHORS if training.anchors is None else math.ceil(share * N_ANCHORS)
         picks = resample(np.log(rows.weights) if rows.weights is not None else np.zeros(len(rows)), count, key)
-        walked = self.engine.walk(
-            model, Chains(rows.take(picks) / sigma.astype(np.float32)), Walk(np.ones(_SWEEPS_TO_FORGET + 1), key)
-        )
+        states = (rows.take(picks) / sigma).astype(np.float32)
+        if count == N_ANCHORS:  # rare modes need anchors too
+            pool = (rows.sample(max(N_ANCHORS, _POOL_CELLS // rows.n_units), key).take(slice(None)) / sigma).astype(
+                np.float32
+            )
+            states[:_FAR_ANCHORS] = pool[far_apart(pool, [0], _FAR_ANCHORS)]
+        walked = self.engine.walk(model, Chains(states), Walk(np.ones(_SWEEPS_TO_FORGET + 1), key))
         kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
         training.anchors = np.concatenate([*kept, walked.chains.hidden], dtype=np.float32)  # type: ignore[arg-type]
         return training.anchors
