@@ -5,13 +5,27 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boltzkit.phase.align import align_phase
+    from boltzkit.phase.result import PhaseRetrieval
+    from boltzkit.phase.retrieve import retrieve_phase
     from boltzkit.rbm.classifier import RBMClassifier
     from boltzkit.rbm.estimator import RBM, BernoulliRBM, GaussianRBM
     from boltzkit.rbm.partition import LogPartition
     from boltzkit.storage import ModelFileError
 
 __version__ = "0.1.0"
-__all__ = ["RBM", "BernoulliRBM", "GaussianRBM", "LogPartition", "ModelFileError", "RBMClassifier", "load"]
+__all__ = [
+    "RBM",
+    "BernoulliRBM",
+    "GaussianRBM",
+    "LogPartition",
+    "ModelFileError",
+    "PhaseRetrieval",
+    "RBMClassifier",
+    "align_phase",
+    "load",
+    "retrieve_phase",
+]
 
 # Imported on first use, so that the command line starts at once.
 _MODELS = {
@@ -20,7 +34,14 @@ _MODELS = {
     "GaussianRBM": "rbm.estimator",
     "RBMClassifier": "rbm.classifier",
 }
-_HOMES = {**_MODELS, "LogPartition": "rbm.partition", "ModelFileError": "storage"}
+_HOMES = {
+    "PhaseRetrieval": "phase.result",
+    "align_phase": "phase.align",
+    "retrieve_phase": "phase.retrieve",
+    **_MODELS,
+    "LogPartition": "rbm.partition",
+    "ModelFileError": "storage",
+}
 
 
 def __getattr__(name: str) -> Any:

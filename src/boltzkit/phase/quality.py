@@ -1,0 +1,65 @@
+"""What an estimate's residual says about its error."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from boltzkit.compute.device import host
+from boltzkit.phase.basis import Frame
+from boltzkit.phase.planes import to_complex, to_planes
+from boltzkit.phase.problem import Estimate, Problem
+
+# A wrong minimum looks like noise, and like less of it the fewer measurements there are to spare. For each
+# unit of M/N above 2, these are residuals under half the least that wrong minima left in simulations.
+_CLEAR_FOR_COMPLEX, _CLEAR_FOR_REAL, _MOST_CLEAR = 0.05, 0.0125, 0.25
+_BY_CHANCE = 1e-3
+_HELD_OUT_EXCESS = 4.0
+
+
+class Quality(NamedTuple):
+    error: np.ndarray
+    """The relative error of x, if the residual is noise."""
+    clear: np.ndarray
+    """Whether the residual is too small for a wrong minimum."""
+
+
+def spare_measurements(frame: Frame) -> int:
+    """The residual's degrees of freedom: x has 2N − 1 real numbers that magnitudes can see."""
+    return frame.orthogonal.columns.outputs - 2 * frame.orthogonal.columns.inputs + 1
+
+
+def flatness(problem: Problem, frame: Frame, x: np.ndarray) -> np.ndarray:
+    """Σz²/Σ|z|² for real patterns: of size 1 if all fields z share one phase, and then twice its angle."""
+    if not problem.is_real:
+        return np.zeros(len(x))
+    weights = to_complex(host(frame.weights(x))).astype(complex)
+    gains = host(frame.orthogonal.gains)
+    return np.asarray((weights**2 @ gains) / (np.abs(weights) ** 2 @ gains + 1e-30))
+
+
+def assess(problem: Problem, frame: Frame, estimate: Estimate) -> Quality:
+    measurements, unknowns = frame.orthogonal.columns.outputs, problem.unknowns
+    gains, spare = host(frame.orthogonal.gains), max(spare_measurements(frame), 1)
+    noise = np.maximum(estimate.noise, 2 * estimate.misfit / spare)
+    # Where all fields share a phase, magnitudes feel a change across it only at second order.
+    sensitivity = np.clip(1 - np.abs(flatness(problem, frame, estimate.x)) ** 2, 0, 1) + np.sqrt(noise)
+    relative = noise / np.minimum(sensitivity, 1) / (np.linalg.norm(estimate.x, axis=1).astype(float) ** 2 + 1e-30)
+    # Least squares in 2N real unknowns, with a factor for the information that strong noise hides.
+    hidden = 1 + 2 * estimate.noise / np.maximum(1 - estimate.noise, 0.01)
+    error = np.sqrt(relative * hidden * np.sum(1 / gains) * 2 * max(measurements - unknowns, 1) / spare)
+    # Against a typical direction of x, for the mean of 0/1 patterns adds light but tells little.
+    residual = np.sqrt(relative * measurements / np.median(gains) * spare / special.chdtri(spare, 1 - _BY_CHANCE))
+    slope = _CLEAR_FOR_REAL if problem.is_real else _CLEAR_FOR_COMPLEX
+    return Quality(np.minimum(error, 1), residual <= min(slope * (measurements / unknowns - 2), _MOST_CLEAR))
+
+
+def check_held_out(problem: Problem, y: np.ndarray, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    """The search's RMS miss on measurements that it never saw (NaN if none), and whether its noise explains that."""
+    if not len(problem.held_out):
+        return np.full(len(y), np.nan), np.ones(len(y), bool)
+    fields = to_complex(problem.spare.forward(to_planes(estimate.x).astype(float)))
+    miss = np.mean((y[:, problem.held_out] - np.abs(fields)) ** 2, axis=1)
+    spare = spare_measurements(problem.search)
+    expected = estimate.misfit / spare * len(problem.kept) / spare + 10 * problem.settings.search_floor
+    return np.sqrt(miss), miss <= _HELD_OUT_EXCESS * expected
