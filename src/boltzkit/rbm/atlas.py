@@ -1,27 +1,30 @@
 """Where to anneal from, so that no mode is missed.
 
 Annealing from one base model can pass a far-off mode by, and then log Z and samples are wrong with no
-sign of it. So anchors, chains known to sit in the modes, are clustered into regions. Regions between
-which chains move form a territory, and each territory is annealed from a base of its own.
+sign of it. So anchors, chains known to sit in the modes, are clustered into regions. Regions that adjoin, or
+between which chains move, form a territory, annealed from a base of its own.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial.distance import cdist
 
 from boltzkit.compute.random import derive, generator
-from boltzkit.rbm.annealing import Annealed, Path, anneal, draw_base, matching_base
+from boltzkit.rbm.annealing import Annealed, Path, anneal, draw_base, matching_base, resample, select
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
 
 N_ANCHORS = 256
 _REGIONS = 32
-_EXPLORERS, _EXPLORING_STEPS = 64, 128
-_SCOUTS_A_REGION, _SCOUTING_STEPS = 12, 48
+_EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 12, 48
+_NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
 _LEAST_TRAFFIC = 0.03  # the share of its scouts that a territory may lose and stay one of its own
+_EXPLORING_STEPS = 500
 _TRUST = 20  # an anchor's means are worth this many rows
-CHARTING_SWEEPS = _EXPLORERS * _EXPLORING_STEPS + _REGIONS * _SCOUTS_A_REGION * _SCOUTING_STEPS
+CHARTING_SWEEPS = (2 * _EXPLORERS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
 
 
 @dataclass(frozen=True)
@@ -65,9 +68,9 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
     own = _means(engine, model, hidden_anchors, key)
     base = matching_base(model, *(layer.mean(0) for layer in own), _TRUST * len(hidden_anchors))
-    explorers = _annealed(engine, model, base, _EXPLORERS, _EXPLORING_STEPS, derive(key, "explore")).hidden
-    means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, explorers, key), strict=True)]
-    anchors = _completed(engine, model, np.concatenate([hidden_anchors, explorers]), key)
+    found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
+    means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, found, key), strict=True)]
+    anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
     centres = _cluster(means[0], key)
     region = _nearest(means[0], centres)
 
@@ -77,20 +80,35 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
         return Base._make(map(np.stack, zip(*bases, strict=True)))
 
     used, region = np.unique(region, return_inverse=True)
-    centres, homes = centres[used], np.repeat(np.arange(len(used)), _SCOUTS_A_REGION)
-    scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
-    owners = _unite(homes, _nearest(scouts.visible, centres))
+    centres = centres[used]
+    spread = np.mean(np.sum((means[0] - centres[region]) ** 2, axis=1))
+    count, owners = connected_components(cdist(centres, centres, "sqeuclidean") < _NEAR * spread)
+    if count > 1:
+        homes = np.repeat(np.arange(len(centres)), _SCOUTS_A_REGION)
+        scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
+        owners = _unite(owners, homes, _nearest(scouts.visible, centres))
     return Atlas(anchors, base, centres, owners, bases_of(owners[region]))
 
 
 def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
-    """Anchors for a model that came without data: annealed chains, and chains dropped in at random."""
+    """Anchors for a model that came without data.
+
+    Annealed chains and chains dropped in at random make a first atlas. Half are then replaced by its
+    weighted samples, since many will have stuck in traps of little mass.
+    """
     flat, ends = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size)), []
     for at, base in enumerate((flat._replace(visible=model.visible_bias), flat)):
-        ends.append(_annealed(engine, model, base, 3 * N_ANCHORS // 8, 400, derive(key, at)).hidden)
-        dropped = draw_base(model, base, N_ANCHORS // 8, derive(key, at, "drop"))
-        ends.append(engine.walk(model, dropped, Walk(np.ones(400), derive(key, at))).chains.hidden)
-    return np.concatenate(ends, dtype=np.float32)
+        ends.append(_annealed(engine, model, base, N_ANCHORS // 4, _EXPLORING_STEPS, derive(key, at)).hidden)
+        dropped = draw_base(model, base, N_ANCHORS // 4, derive(key, at, "drop"))
+        ends.append(engine.walk(model, dropped, Walk(np.ones(_EXPLORING_STEPS), derive(key, at))).chains.hidden)
+    anchors = np.concatenate(ends, dtype=np.float32)
+    atlas = chart(engine, model, anchors, key)
+    homes = np.sort(np.arange(N_ANCHORS) % atlas.n_territories)
+    arrived = atlas.anneal(engine, model, homes, Path(_EXPLORING_STEPS), key)
+    picks = resample(np.maximum(arrived.log_weights, -1e300), N_ANCHORS // 2, key)
+    parting = Walk(np.ones(_EXPLORING_STEPS), derive(key, "parting"))
+    anchors[::2] = engine.walk(model, select(arrived.chains, picks), parting).chains.hidden
+    return anchors
 
 
 def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
@@ -108,7 +126,7 @@ def _rows_of(bases: Base, rows: np.ndarray) -> Base:
 
 
 def _annealed(engine: Engine, model: Model, base: Base, n_chains: int, n_steps: int, key: int) -> Chains:
-    plan = Walk(np.linspace(0, 1, n_steps + 1) ** 0.7, key, base)
+    plan = Walk(np.linspace(0, 1, n_steps + 1), key, base)
     return engine.walk(model, draw_base(model, base, n_chains, key), plan).chains
 
 
@@ -138,9 +156,8 @@ def _cluster(points: np.ndarray, key: int) -> np.ndarray:
     return centres
 
 
-def _unite(homes: np.ndarray, ends: np.ndarray) -> np.ndarray:
+def _unite(owners: np.ndarray, homes: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Merge each group of regions that loses many scouts into the group that gets most of them."""
-    owners = np.arange(homes.max() + 1)
     while True:
         traffic = np.zeros((len(owners), len(owners)))
         np.add.at(traffic, (owners[homes], owners[ends]), 1)

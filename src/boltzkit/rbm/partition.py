@@ -18,9 +18,10 @@ from boltzkit.rbm.units import Gaussian
 
 MOST_EXACT_TERMS = 2**27
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
-_MOST_WORK = 6e10
+_MOST_WORK = 1.5e10
 _LEAST_CHAINS = 24
-_WANTED_ERROR = 0.08
+_WANTED_ERROR, _WANTED_DRIFT = 0.08, 0.15
+_NEGLIGIBLE = 7  # nats
 _FINE_ERROR, _LITTLE_WORK = 0.015, 1.2e9
 
 
@@ -91,29 +92,42 @@ def annealed_log_partition(
     n_steps: int | None = None,
     most_work: float = _MOST_WORK,
 ) -> LogPartition:
-    """Without `n_steps`, a territory's path grows fourfold while it adds much to the doubt and work remains."""
-    n_chains = min(n_chains, max(_LEAST_CHAINS, 2 * n_chains // atlas.n_territories))
-    step_cost = 2 * n_chains * sweep_cost(model)
-    paths = [Path(n_steps or _FIRST_STEPS // min(atlas.n_territories, 3))] * atlas.n_territories
-    rounds = [
-        _both_ways(engine, model, atlas, np.full(n_chains, at), path, derive(key, at)) for at, path in enumerate(paths)
-    ]
+    """Without `n_steps`, the most doubtful territory's path grows fourfold while work remains.
+
+    Both directions can miss the same part of a model, so an estimate must also stop moving as its path grows.
+    """
+    count, step_cost = atlas.n_territories, 2 * sweep_cost(model)
+    paths, sizes = [Path(0)] * count, np.zeros(count, int)
+    parts, variances, earlier = np.zeros((count, 4)), [np.empty(0)] * count, np.zeros(count)
+
+    def measure(at: int, path: Path, size: int) -> None:
+        paths[at], sizes[at], before = path, size, parts[at, 0] if sizes[at] else None
+        homes = np.full(size, at)
+        parts[at], variances[at] = _both_ways(engine, model, atlas, homes, path, derive(key, at, path.n_steps))
+        earlier[at] = parts[at, 0] - 4 * parts[at, 3] if before is None else before
+
+    for at in range(count):
+        measure(
+            at, *((Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS))
+        )
+    if n_steps and count > 1:
+        for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE):
+            measure(at, Path(n_steps), n_chains)
     while True:
-        parts = np.array([part for part, _ in rounds])
         value, forward, reverse = (float(logsumexp(column)) for column in parts.T[:3])
-        errors = np.exp(parts[:, 0] - value) * parts[:, 3]
+        shares = np.exp(np.minimum(np.c_[parts[:, :3], earlier] - value, 50))
+        errors, gaps, drifts = shares[:, 0] * parts[:, 3], shares[:, 1] - shares[:, 2], shares[:, 0] - shares[:, 3]
         error = float(np.linalg.norm(errors))
         settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
-        worst = int(np.argmax(errors + np.abs(np.exp(np.minimum(parts[:, 1:3] - value, 50)) @ [1, -1]) / 4))
-        steps, all_steps = paths[worst].n_steps, sum(path.n_steps for path in paths)
-        more = int(min(4 * steps, _MOST_STEPS, most_work / step_cost - all_steps + steps))
-        worth_refining = error > _FINE_ERROR and (all_steps + 3 * steps) * step_cost < _LITTLE_WORK
-        if n_steps or more < 2 * steps or (settled and not worth_refining):
+        steady = abs(drifts.sum()) <= _WANTED_DRIFT
+        worst = int(np.argmax(errors + np.abs(gaps) / 4 + np.abs(drifts) / 2))
+        size = int(min(n_chains, max(sizes[worst], 2 * n_chains * shares[worst, 0])))
+        steps, spent = paths[worst].n_steps, step_cost * float(sizes @ [path.n_steps for path in paths])
+        more = int(min(4 * steps, _MOST_STEPS, steps + (most_work - spent) / (step_cost * size)))
+        worth_refining = error > _FINE_ERROR and spent + 3 * steps * size * step_cost < _LITTLE_WORK
+        if n_steps or more < 2 * steps or (settled and steady and not worth_refining):
             return LogPartition(value, forward, reverse, error, False, settled, max(path.n_steps for path in paths))
-        paths[worst] = paths[worst].adapted(rounds[worst][1], more)
-        rounds[worst] = _both_ways(
-            engine, model, atlas, np.full(n_chains, worst), paths[worst], derive(key, worst, steps)
-        )
+        measure(worst, paths[worst].adapted(variances[worst], more), size)
 
 
 def _both_ways(

@@ -22,7 +22,7 @@ _MOST_EXACT_TERMS = 2**24
 _LEAST_POPULATION, _MOST_POPULATION = 128, 4096
 _FIRST_STEPS, _MOST_STEPS, _MOST_WORK_A_SAMPLE = 100, 20_000, 1.2e7
 _PILOTS, _LEAST_IN_A_TERRITORY = 64, 16
-_WANTED_WASTE = 0.25
+_WANTED_WASTE, _NEGLIGIBLE_SHARE = 0.25, 1e-5
 _LITTLE_WORK = 1e9
 _LADDERS, _FIRST_RUNGS, _MOST_RUNGS = 16, 16, 128
 _WANTED_REJECTION = 0.4
@@ -93,10 +93,8 @@ def _by_annealing(
     affordable = _LITTLE_WORK / (path.n_steps * sweep_cost(model))
     n_chains = max(n_samples, np.clip(affordable, _LEAST_POPULATION, 2 * n_samples + _LEAST_POPULATION))
     sizes = np.maximum(shares * n_chains, _LEAST_IN_A_TERRITORY).astype(int)
-    parts = [
-        atlas.anneal(engine, model, np.full(size, at), path, derive(key, at), cull=True)
-        for at, size in enumerate(sizes)
-    ]
+    homes = (np.full(sizes[at], at) for at in np.flatnonzero(shares > _NEGLIGIBLE_SHARE))
+    parts = [atlas.anneal(engine, model, each, path, derive(key, each[0]), cull=True) for each in homes]
     log_weights = np.concatenate([part.log_weights - np.log(len(part.log_weights)) for part in parts])
     chains = Chains._make(map(np.concatenate, zip(*(part.chains for part in parts), strict=True)))
     chains = select(chains, resample(np.maximum(log_weights, -1e300), n_samples, key))
