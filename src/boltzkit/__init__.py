@@ -5,6 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from boltzkit.nmf.estimator import NMF
     from boltzkit.phase.align import align_phase
     from boltzkit.phase.result import PhaseRetrieval
     from boltzkit.phase.retrieve import retrieve_phase
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "NMF",
     "RBM",
     "BernoulliRBM",
     "GaussianRBM",
@@ -29,6 +31,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts at once.
 _MODELS = {
+    "NMF": "nmf.estimator",
     "RBM": "rbm.estimator",
     "BernoulliRBM": "rbm.estimator",
     "GaussianRBM": "rbm.estimator",

@@ -1,0 +1,73 @@
+"""Solves for W with H given. Each row has its own scale, pace and end, so its neighbours do not matter."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from boltzkit.compute.device import host
+from boltzkit.nmf.cells import TILE, Cells
+from boltzkit.nmf.descent import WINDOW, Descent, Half, Problem
+from boltzkit.nmf.objective import Settings
+from boltzkit.nmf.starts import without_zeros
+
+_CELLS_AT_ONCE = 16 * TILE
+_TIGHTER = 0.01  # the error in W goes as the root of the error in the loss
+
+
+def solve_activations(cells: Cells, components: np.ndarray, floor: float, settings: Settings) -> np.ndarray:
+    """`floor` is what zeros counted as when `components` were learned."""
+    rows, rank = cells.values.shape[0], len(components)
+    unit = float(components.mean(dtype=np.float64)) or 1.0
+    other = components.T.astype(np.float64) / unit
+    at_once = _CELLS_AT_ONCE * (1 if settings.device.is_numpy else 64)
+    width = cells.values.size // rows if settings.beta > 0 else components.shape[1]
+    height = max(1, at_once // max(width, 8 * rank))
+    activations = np.empty((rows, rank), cells.values.dtype)
+    for start in range(0, rows, height):
+        band, scales = _normalised(cells, slice(start, start + height), floor, settings.beta)
+        found = _solve_band(band, scales, other, unit, cells.values.dtype, settings)
+        activations[start : start + height] = found * (scales / unit)
+    return activations
+
+
+def _normalised(cells: Cells, rows: slice, floor: float, beta: float) -> tuple[Cells, np.ndarray]:
+    """A copy of some rows, each divided by its own mean, and a column of those means."""
+    band = cells.values[rows]
+    if cells.is_sparse and beta > 0 and not cells.has_gaps:
+        scales = band.astype(np.float64).mean(axis=1)[:, None]
+        band = sparse.csr_array(sparse.diags_array(1 / np.where(scales, scales, 1)[:, 0]) @ band)
+        return Cells(band.astype(cells.values.dtype), 1.0, 0.0, 0.0, False), scales
+    band = band.toarray() if cells.is_sparse else np.ascontiguousarray(band)
+    if beta <= 0 and (band == 0).any():
+        # Zeros stay the least of their row, however much quieter than the training data it is.
+        band = np.maximum(band, np.where(band > 0, band, np.float64(floor)).min(1, keepdims=True).clip(max=floor))
+    scales = (np.nan_to_num(band) if cells.has_gaps else band).mean(axis=1, dtype=np.float64, keepdims=True)
+    band = (band / np.where(scales, scales, 1).astype(band.dtype)).astype(cells.values.dtype, copy=False)
+    if beta > 0:
+        return Cells(band, 1.0, 0.0, 0.0, cells.has_gaps), scales
+    smallest = max(float(np.fmin.reduce(band, None, initial=1)), 1e-60)
+    return Cells(band, 1.0, smallest, smallest, cells.has_gaps), scales
+
+
+def _solve_band(
+    band: Cells, scales: np.ndarray, other: np.ndarray, unit: float, dtype: Any, settings: Settings
+) -> np.ndarray:
+    """Work in rounds of growing length, and drop the rows that have settled after each."""
+    (columns, rank), by_columns = other.shape, settings.is_accelerated and settings.is_quadratic(band)
+    other = other if by_columns else without_zeros(other)
+    place = settings.place(band, dtype, depth=other.mean(axis=1).min())
+    found = np.full((len(scales), rank), 1 / rank, place.dtype)
+    components, unsettled, done = place.put(other), np.flatnonzero(scales), 0
+    while len(unsettled) and done < settings.max_iter:
+        part = band if len(unsettled) == len(scales) else replace(band, values=band.values[unsettled])
+        penalty = settings.penalty(settings.alpha_W * columns, scales[unsettled] / unit, scales[unsettled], place)
+        half = Half(settings.sweeps(part, rank, place, count=1)[0], penalty)
+        problem = Problem(half, None, settings.beta, settings.is_accelerated, by_columns, place)
+        descent = Descent(problem, place.put(found[unsettled]), components)
+        descent.advance(min(max(2 * WINDOW, done // 2), settings.max_iter - done))
+        found[unsettled], done = host(descent.best.activations), done + descent.n_iter
+        settled = descent.has_settled(settings.tol * _TIGHTER, settings.negligible(columns) * _TIGHTER)
+        unsettled = unsettled[~settled[:, 0]]
+    return found

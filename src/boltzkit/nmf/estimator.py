@@ -1,0 +1,323 @@
+"""The scikit-learn estimator."""
+
+import math
+import warnings
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from boltzkit import storage
+from boltzkit.compute.progress import progress_bar
+from boltzkit.compute.random import generator, root_key
+from boltzkit.compute.threads import serial_blas
+from boltzkit.nmf.activations import solve_activations
+from boltzkit.nmf.cells import Cells, survey, unknown_lines
+from boltzkit.nmf.fitting import Fit, factorise
+from boltzkit.nmf.objective import Settings
+from boltzkit.nmf.parameters import FLOATS, read_factor, read_parameters
+from boltzkit.nmf.starts import Factors, random_start, svd_start, with_fixed
+
+_ITERATIONS_A_CHUNK = 30
+_HOLD = 0.3  # counts overstate how firmly earlier rows hold H, since their activations could give way too
+_SAVED = ("components_", "floor_", "loss_", "loss_curve_", "n_iter_", "n_samples_seen_", "_counts", "_usual_row")
+
+
+class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Non-negative matrix factorisation, X ≈ W @ H, under a β-divergence.
+
+    NaN marks a missing cell, which is left out of the loss.
+
+    Parameters
+    ----------
+    n_components : int or "auto"
+        The rank, fixed components included. "auto" takes it from a given H or from `fixed_components`,
+        and otherwise is the shorter side of X.
+    beta_loss : {"itakura-saito", "kullback-leibler", "frobenius"} or float
+        The divergence; the names stand for β = 0, 1 and 2.
+    solver : {"accelerated", "mu"}
+        "mu" is the plain multiplicative updates of Févotte and Idier, as in scikit-learn.
+    init : {None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"}
+        None is "custom" when `fit` is given W and H, and otherwise "random".
+    n_init : int
+        Starts to try; the lowest objective wins. All after the first are random.
+    fixed_components : array of shape (n_fixed, n_features), optional
+        The first rows of `components_`, which are not learned.
+    tol : float
+        Stop once ten iterations have lowered the objective by less than this share each. 0 never stops.
+    max_iter : int
+        The most iterations of a start, and of `transform`.
+    alpha_W, alpha_H, l1_ratio : float
+        Penalties, scaled as in scikit-learn. `alpha_H="same"` follows `alpha_W`.
+    device : str
+        "cpu", or with PyTorch "cuda", "cuda:N" or "torch:cpu".
+    n_jobs : int, optional
+        Threads; every usable core by default. Results do not depend on it.
+    random_state : int, Generator or RandomState, optional
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        H.
+    loss_ : float
+        The divergence of the fitted data, floored at `floor_`, from W @ H.
+    reconstruction_err_ : float
+        sqrt(2 * loss_), as in scikit-learn.
+    loss_curve_ : ndarray of shape (n_iter_,)
+        The objective, which is the divergence plus the penalties, after each iteration. It never rises.
+    floor_ : float
+        What zeros count as: 0 for β > 0, else 1e-10 of the mean, or the least positive cell if that is less.
+    n_components_, n_iter_, n_samples_seen_ : int
+    """
+
+    def __init__(
+        self,
+        n_components: int | str | None = "auto",
+        *,
+        beta_loss: str | float = "itakura-saito",
+        solver: str = "accelerated",
+        init: str | None = None,
+        n_init: int = 1,
+        fixed_components: Any = None,
+        tol: float = 1e-4,
+        max_iter: int = 1000,
+        alpha_W: float = 0.0,
+        alpha_H: float | str = "same",
+        l1_ratio: float = 0.0,
+        device: str = "cpu",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: bool | int = False,
+    ) -> None:
+        self.n_components = n_components
+        self.beta_loss = beta_loss
+        self.solver = solver
+        self.init = init
+        self.n_init = n_init
+        self.fixed_components = fixed_components
+        self.tol = tol
+        self.max_iter = max_iter
+        self.alpha_W = alpha_W
+        self.alpha_H = alpha_H
+        self.l1_ratio = l1_ratio
+        self.device = device
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        """Learn `components_`. The arguments are those of `fit_transform`."""
+        self._fit(X, W, H)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> np.ndarray:
+        """Learn `components_`, and return the activations W.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+        y : ignored
+        W, H : arrays of shapes (n_samples, n_components) and (n_components, n_features), optional
+            The start. They are not changed.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return self._fit(X, W, H)
+
+    def partial_fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
+        """Learn from one more chunk of rows. `W` and `H` start the first chunk.
+
+        Earlier rows are remembered as one weight for each entry of `components_`. `loss_`,
+        `loss_curve_` and `n_iter_` describe the last chunk.
+        """
+        settings, is_first = self._settings(), not hasattr(self, "components_")
+        settings = replace(settings, max_iter=min(settings.max_iter, _ITERATIONS_A_CHUNK))
+        cells = self._cells(X, settings, reset=is_first)
+        rows, fixed = cells.values.shape[0], self._fixed()
+        with serial_blas():
+            if is_first:
+                start = self._start(cells, self._given(cells, W, H), fixed, root_key(self.random_state), 0, True)
+                self._remember_start(start[1], cells)
+            if not cells.is_blank:
+                self._learn_chunk(cells, 0 if fixed is None else len(fixed), settings)
+        self.n_samples_seen_ += rows
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The activations W, of shape (n_samples, n_components), that fit X best with `components_`."""
+        check_is_fitted(self)
+        settings = self._settings()
+        return self._transform(self._cells(X, settings, reset=False), settings)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The model's data, W @ H, for activations of shape (n_samples, n_components)."""
+        check_is_fitted(self)
+        activations = check_array(X, accept_sparse=True, dtype=FLOATS)
+        if activations.shape[1] != self.n_components_:
+            raise ValueError(f"Expected activations of {self.n_components_} components; got {activations.shape[1]}.")
+        return np.asarray(activations @ self.components_)
+
+    def impute(self, X: Any) -> np.ndarray:
+        """X as a dense array, with each NaN replaced by the model's value."""
+        check_is_fitted(self)
+        settings = self._settings()
+        cells = self._cells(X, settings, reset=False)
+        values = cells.values.toarray() if cells.is_sparse else cells.values.copy()
+        np.copyto(values, self._transform(cells, settings) @ self.components_, where=np.isnan(values))
+        return np.asarray(values)
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a model file that `boltzkit.load` reads. The loaded model runs on the CPU."""
+        check_is_fitted(self)
+        seed = self.random_state if isinstance(self.random_state, Integral) else None
+        parameters = {**self.get_params(), "fixed_components": self._fixed(), "random_state": seed, "device": "cpu"}
+        names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+        fitted = {name: getattr(self, name) for name in _SAVED}
+        storage.write(path, "NMF", {"parameters": parameters, "fitted": fitted, "feature_names": names})
+
+    @classmethod
+    def _from_content(cls, content: dict[str, Any]) -> Self:
+        model = cls(**content["parameters"])
+        model._settings()
+        for name in _SAVED:
+            setattr(model, name, content["fitted"][name])
+        rank, model.n_features_in_ = read_factor(model.components_, "components_", (None, None)).shape
+        if (model._counts.shape, model._usual_row.shape) != (model.components_.shape, (rank,)):
+            raise ValueError("the arrays' shapes do not agree")
+        if content["feature_names"] is not None:
+            model.feature_names_in_ = np.array(content["feature_names"], object)
+        return model
+
+    @property
+    def n_components_(self) -> int:
+        return len(self.components_)
+
+    @property
+    def reconstruction_err_(self) -> float:
+        return math.sqrt(2 * self.loss_)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _settings(self) -> Settings:
+        return read_parameters(self)
+
+    def _cells(self, X: Any, settings: Settings, reset: bool) -> Cells:
+        values = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False)
+        return survey(values, settings.beta)
+
+    def _fixed(self) -> np.ndarray | None:
+        if self.fixed_components is None:
+            return None
+        return read_factor(self.fixed_components, "fixed_components", (None, self.n_features_in_))
+
+    def _given(self, cells: Cells, W: Any, H: Any) -> Factors | None:
+        if W is None and H is None and self.init != "custom":
+            return None
+        if W is None or H is None or self.init not in (None, "custom"):
+            raise ValueError('A start of your own needs both W and H, with init="custom" or None.')
+        rank = self.n_components if isinstance(self.n_components, int | np.integer) else None
+        components = read_factor(H, "H", (rank, cells.values.shape[1]))
+        return read_factor(W, "W", (cells.values.shape[0], len(components))), components
+
+    def _rank(self, cells: Cells, given: Factors | None, fixed: np.ndarray | None, is_chunk: bool) -> int:
+        (rows, columns), n_fixed = cells.values.shape, 0 if fixed is None else len(fixed)
+        most = columns if is_chunk and self.init is None else min(rows, columns)
+        asked = int(self.n_components) if isinstance(self.n_components, int | np.integer) else None
+        rank = len(given[1]) if given else asked or n_fixed or most
+        if rank < n_fixed:
+            raise ValueError(f"n_components={rank} is fewer than the {n_fixed} fixed components, which it includes.")
+        if rank - (n_fixed if self.init is None else 0) > most and not given and self.init != "random":
+            raise ValueError(
+                f"n_components={rank} is impossible: with n_samples={rows} and n_features={columns}, "
+                f'the rank is at most {most}. For an overcomplete dictionary, pass init="random".'
+            )
+        return rank
+
+    def _start(
+        self, cells: Cells, given: Factors | None, fixed: np.ndarray | None, key: int, number: int, is_chunk: bool
+    ) -> Factors:
+        rank, random = self._rank(cells, given, fixed, is_chunk), generator(key, "start", number)
+        if given and not number:
+            return given if fixed is None else (given[0], np.concatenate([fixed, given[1][len(fixed) :]]))
+        if number or self.init in (None, "random") or cells.is_blank:
+            return with_fixed(random_start(cells, rank, random), fixed)
+        return with_fixed(svd_start(cells, rank, random, str(self.init)), fixed)
+
+    def _fit(self, X: Any, W: Any, H: Any) -> np.ndarray:
+        settings, key = self._settings(), root_key(self.random_state)
+        cells = self._cells(X, settings, reset=True)
+        given, fixed = self._given(cells, W, H), self._fixed()
+        best, n_fixed = None, 0 if fixed is None else len(fixed)
+        with serial_blas(), progress_bar(bool(self.verbose)) as show:
+            for number in range(self.n_init):
+
+                def report(iteration: int, objective: float, number: int = number) -> None:
+                    share = (number + iteration / settings.max_iter) / self.n_init
+                    show(share, f"iteration {iteration}, objective {objective:.6g}")
+
+                fit = factorise(cells, self._start(cells, given, fixed, key, number, False), n_fixed, settings, report)
+                best = fit if best is None or fit.curve[-1] < best.curve[-1] else best
+            assert best is not None
+            show(1, f"{len(best.curve)} iterations, objective {best.curve[-1]:.6g}")
+        if settings.tol and not best.converged:
+            words = f"The objective was still falling after max_iter={self.max_iter} iterations."
+            warnings.warn(words, ConvergenceWarning, stacklevel=3)
+        if cells.has_gaps:
+            _fill_unknown(best.activations, unknown_lines(cells))
+            _fill_unknown(best.components[n_fixed:].T, unknown_lines(cells.transposed()))
+        self._keep(best)
+        self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
+        self.floor_, self.n_samples_seen_ = cells.floor, cells.values.shape[0]
+        return best.activations
+
+    def _keep(self, fit: Fit) -> None:
+        self.components_, self.loss_ = fit.components, max(fit.loss, 0.0)
+        self.loss_curve_, self.n_iter_ = fit.curve, len(fit.curve)
+
+    def _remember_start(self, components: np.ndarray, cells: Cells) -> None:
+        self.components_, self._counts = components.astype(cells.values.dtype), np.zeros(components.shape)
+        self._usual_row, self.floor_, self.n_samples_seen_ = np.zeros(len(components)), cells.floor, 0
+        self.loss_, self.loss_curve_, self.n_iter_ = 0.0, np.empty(0), 0
+
+    def _learn_chunk(self, cells: Cells, n_fixed: int, settings: Settings) -> None:
+        rows, seen = cells.values.shape[0], self.n_samples_seen_
+        self.floor_ = min(self.floor_, cells.floor) if self._counts.any() else cells.floor
+        start = self._transform(cells, replace(settings, max_iter=5)), self.components_
+        # Early rows were fitted with poor components, so their weight fades as more arrive.
+        counts = self._counts * (seen / (seen + rows))
+        fit = factorise(cells, start, n_fixed, settings, lambda *_: None, counts * _HOLD)
+        self._keep(fit)
+        self._counts = counts + fit.counts
+        self._usual_row = (seen * self._usual_row + fit.activations.sum(axis=0, dtype=np.float64)) / (seen + rows)
+
+    def _transform(self, cells: Cells, settings: Settings) -> np.ndarray:
+        with serial_blas():
+            activations = solve_activations(cells, self.components_, self.floor_ or cells.floor, settings)
+        if cells.has_gaps:
+            activations[unknown_lines(cells)] = self._usual_row
+        return activations
+
+
+def _fill_unknown(factor: np.ndarray, unknown: np.ndarray) -> None:
+    """A row or column of the data with no known cell is predicted as the average one."""
+    if not unknown.all():
+        factor[unknown] = factor[~unknown].mean(axis=0)

@@ -1,0 +1,1 @@
+"""Compiled float32 stand-ins for the hot parts of the array code."""
