@@ -1,0 +1,203 @@
+"""Decides whether a column of text holds numbers, truth values or labels, and converts it."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boltzkit.io import spelling
+from boltzkit.io.errors import Refusal, listed, quoted
+
+LARGEST_EXACT = 2**53
+_TRUTH = {"true": True, "false": False}
+_FEW_VALUES = 30
+_RARE_SHARE = 0.05
+_MOST_LABELS_TO_COMPARE = 1000
+
+
+def narrowed(numbers: np.ndarray) -> Any:
+    """Whole numbers as integers, which are nullable if there are gaps."""
+    gaps = np.isnan(numbers)
+    known = np.where(gaps, 0, numbers)
+    if gaps.all() or (known != np.rint(known)).any() or np.abs(known).max() >= LARGEST_EXACT:
+        return numbers
+    return pd.arrays.IntegerArray(known.astype(np.int64), gaps) if gaps.any() else known.astype(np.int64)
+
+
+@dataclass
+class Column:
+    """A column of text, as its distinct cells and each row's place among them."""
+
+    name: Any
+    cells: list[str]
+    codes: np.ndarray
+
+    @classmethod
+    def of(cls, name: Any, series: pd.Series) -> "Column":
+        codes, cells = pd.factorize(series, use_na_sentinel=False)
+        return cls(name, [spelling.tidy(cell) if isinstance(cell, str) else "" for cell in cells.tolist()], codes)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, minlength=len(self.cells))
+
+    def spread(self, values: Sequence[Any]) -> Any:
+        """The column, given the value of each distinct cell or None."""
+        distinct = pd.Series(values, dtype=object).infer_objects()
+        if any(value is None for value in values):
+            distinct = pd.Series(values, dtype=object).convert_dtypes(convert_string=False).infer_objects()
+        return distinct.array.take(self.codes)
+
+
+@dataclass
+class Typist:
+    """Converts the columns of one table, and keeps a record of what it interpreted."""
+
+    row_number: Callable[[int], int]
+    decimal: str | None
+    """The mark that the user gave."""
+    likely_decimal: str | None
+    """The mark for columns that do not show theirs, unless that is in doubt."""
+    points_may_group: bool
+    """Whether 1.234 could mean 1234 in this file."""
+    remarks: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
+
+    def notes(self) -> list[str]:
+        return [f"{remark} in {listed(names, 3)}" for remark, names in self.remarks.items()]
+
+    def convert(self, column: Column, known: Sequence[Any] | None = None, expect_numbers: bool = False) -> Any:
+        """`known` makes it a column of labels, spelled as these are."""
+        if known is not None:
+            return self._labels(column, known)
+        filled = [cell for cell in column.cells if cell not in spelling.GAPS]
+        if filled and all(cell.lower() in _TRUTH for cell in filled):
+            return column.spread([_TRUTH.get(cell.lower()) for cell in column.cells])
+        if not expect_numbers and any(spelling.PADDED.fullmatch(cell) for cell in filled):
+            return self._labels(column, ())
+        numbers = self._numbers(column, expect_numbers)
+        return self._labels(column, ()) if numbers is None else numbers
+
+    def _numbers(self, column: Column, expected: bool) -> Any:
+        gaps = np.array([spelling.is_gap_among_numbers(cell) for cell in column.cells])
+        cells, unit = _without_unit(column.cells, gaps)
+        decimal = self._decimal(column, cells)
+        parsed = np.array([spelling.parse_number(cell, decimal) for cell in cells], float)
+        odd, found = np.isnan(parsed) & ~gaps, parsed[~np.isnan(parsed)]
+        measured = expected or len(found) > _FEW_VALUES or bool((found != np.rint(found)).any())
+        if not len(found):
+            return parsed[column.codes] if set(cells) <= spelling.GAPS else None
+        if odd.any():
+            self._check_mixture(column, odd, ~odd & ~gaps, measured)
+            return None
+        if unit and not measured and not unit.startswith(" ") and unit.isalpha():  # such as 4th and 5th
+            return None
+        if any(cell.lstrip("-").isdigit() for cell, size in zip(cells, np.abs(parsed), strict=True) if size >= 2**53):
+            return None  # identifiers, which floating point would round
+        if unit:
+            self.remarks[f"dropped the unit {unit.strip()!r}"].append(column.name)
+        if decimal == ",":
+            self.remarks["decimal commas"].append(column.name)
+        self._note_gaps(column, {cell for cell, gap in zip(cells, gaps, strict=True) if gap} - {"NA", "NaN", "nan"})
+        return narrowed(parsed[column.codes])
+
+    def _decimal(self, column: Column, cells: list[str]) -> str:
+        if self.decimal:
+            return self.decimal
+        if marks := spelling.decimal_marks(cells):
+            return max(".,", key=marks.count)
+        if not self.likely_decimal and all(spelling.is_number(c) or spelling.is_gap_among_numbers(c) for c in cells):
+            for at, cell in enumerate(cells):
+                if spelling.is_ambiguous(cell) and ("," in cell or self.points_may_group):
+                    raise Refusal(
+                        f"{self._place(column, at)}, which could have a decimal mark or a thousands mark. "
+                        "Set the decimal option to '.' or ','."
+                    )
+        return self.likely_decimal or "."
+
+    def _check_mixture(self, column: Column, odd: np.ndarray, numeric: np.ndarray, measured: bool) -> None:
+        """Stray text among numbers is a mistake; codes such as 1, 2, 3+ are labels."""
+        n_odd, n_numbers = column.counts[odd].sum(), column.counts[numeric].sum()
+        if n_odd < n_numbers and (n_odd <= _RARE_SHARE * n_numbers if measured else False) | (
+            n_odd == 1 and (measured or n_numbers > 5)
+        ):
+            raise Refusal(
+                f"{self._place(column, int(odd.argmax()))} among numbers. "
+                "Correct or empty that cell, or have the column read as labels."
+            )
+        self.remarks["read a mixture of numbers and text as labels"].append(column.name)
+
+    def _place(self, column: Column, at: int) -> str:
+        row = self.row_number(int((column.codes == at).argmax()))
+        return f"Row {row:,}, column {quoted(column.name)} has {quoted(column.cells[at])}"
+
+    def _labels(self, column: Column, known: Sequence[Any]) -> Any:
+        gaps = spelling.GAPS - {label for label in known if isinstance(label, str)}
+        if not known and "" in column.cells and all(re.fullmatch("([A-Z]{2})?", cell) for cell in column.cells):
+            gaps.remove("NA")  # Namibia or North America, since this column leaves its gaps empty
+        labels = [None if cell in gaps or not cell else spelling.unescape(cell) for cell in column.cells]
+        self._note_gaps(column, gaps.intersection(column.cells))
+        if known:
+            return column.spread(respell(labels, known, self.decimal or self.likely_decimal or "."))
+        if len(labels) <= _MOST_LABELS_TO_COMPARE:
+            usual = _usual_spellings(labels, column.counts)
+            for label in usual:
+                self.remarks[f"read {quoted(label)} as {quoted(usual[label])}"].append(column.name)
+            labels = [label and usual.get(label, label) if label != "" else label for label in labels]
+        return column.spread(labels)
+
+    def _note_gaps(self, column: Column, markers: set[str]) -> None:
+        for marker in sorted(markers - {""}):
+            self.remarks[f"{marker!r} means missing"].append(column.name)
+
+
+def respell(labels: Sequence[Any], known: Sequence[Any], decimal: str = ".") -> list[Any]:
+    """Each label as the known one that it can only mean; the rest stay as they are."""
+
+    def value(label: Any) -> Any:
+        number = spelling.parse_number(label, decimal) if isinstance(label, str) else label
+        return number if isinstance(number, int | float) and abs(number) < LARGEST_EXACT else spelling.folded(label)
+
+    tables: list[tuple[Callable[[Any], Any], dict[Any, list[Any]]]] = []
+    for key in (str, spelling.folded, value):
+        tables.append((key, defaultdict(list)))
+        for label in known:
+            tables[-1][1][key(label)].append(label)
+
+    def find(label: Any) -> Any:
+        candidates = (table.get(key(label), []) for key, table in tables)
+        return next((found[0] for found in candidates if len(found) == 1), label)
+
+    return [None if label is None else find(label) for label in labels]
+
+
+def _without_unit(cells: list[str], gaps: np.ndarray) -> tuple[list[str], str]:
+    """Strip a unit or currency sign, if every cell has the same one."""
+    bare, units = list(cells), set()
+    for at in np.flatnonzero(~gaps):
+        match = spelling.WITH_UNIT.fullmatch(spelling.plain(cells[at]))
+        if match:
+            bare[at] = match[1] + match[3]
+            units.add(match[2] + match[4])
+        if not match or len(units) > 1:
+            return cells, ""
+    return bare, "".join(units)
+
+
+def _usual_spellings(labels: list[str | None], counts: np.ndarray) -> dict[str, str]:
+    """Map 'male' and 'Male.' to a commoner 'Male'. Case matters in short or mixed codes, such as AA, Aa and aa."""
+    groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
+    for label, count in zip(labels, counts.tolist(), strict=True):
+        if label:
+            groups[spelling.folded(label)][label] += count
+    usual = {}
+    for word, spellings in groups.items():
+        commonest = max(spellings, key=spellings.__getitem__)
+        others = [label for label in spellings if label != commonest]
+        ordinary = (commonest.rstrip("."), word, word.upper(), word.capitalize(), word.title())
+        if (len(word) > 2 or word == "no") and all(spelling.plain(x).rstrip(".") in ordinary for x in others):
+            usual |= dict.fromkeys(others, commonest)
+    return usual

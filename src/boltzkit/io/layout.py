@@ -1,0 +1,113 @@
+"""Finds, in the first rows of a table, where its titles end and whether it has a header."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from boltzkit.io import spelling
+from boltzkit.io.data import Hints
+from boltzkit.io.matching import name_key
+
+_MOST_COLUMNS_TO_JUDGE = 200
+_MOST_TITLES = 30
+
+
+@dataclass(frozen=True)
+class Layout:
+    n_titles: int
+    has_header: bool
+    width: int
+
+
+def find_layout(rows: list[list[str]], hints: Hints) -> Layout:
+    """`rows` are the first that are not blank."""
+    lengths = Counter(len(row) for row in rows[len(rows) // 2 :])
+    width = max(lengths, key=lambda length: (lengths[length], length == len(rows[0]), length))
+    if hints.header is not False and (at := _row_of_known_names(rows, hints)) is not None:
+        return Layout(at, True, width)
+    sample = _Sample(rows, width)
+    first = next((at for at in range(min(len(rows), _MOST_TITLES)) if sample.spans_the_table(at)), 0)
+    if hints.header is not False and (sample.is_header(first, hints) or (hints.header and not first)):
+        return Layout(first, True, width)
+    # A header may leave names out, and the first rows of data may have gaps.
+    first = next((at for at in range(first) if not sample.is_title(at)), first)
+    return Layout(first, sample.is_header(first, hints) if hints.header is None else hints.header, width)
+
+
+def _row_of_known_names(rows: list[list[str]], hints: Hints) -> int | None:
+    names = {name_key(name) for name in hints.like or () if isinstance(name, str) and not spelling.is_number(name)}
+    for at, row in enumerate(rows[:_MOST_TITLES] if names else ()):
+        if 2 * len(names.intersection(map(name_key, set(row)))) > len(names):
+            return at
+    return None
+
+
+class _Sample:
+    def __init__(self, rows: list[list[str]], width: int) -> None:
+        self.lengths, self.width = [len(row) for row in rows], width
+        self.places = np.unique(np.linspace(0, width - 1, _MOST_COLUMNS_TO_JUDGE).astype(int)).tolist()
+        cells = [[spelling.tidy(row[at]) if at < len(row) else "" for at in self.places] for row in rows]
+        self.cells = np.array(cells, object)
+        self.filled = self.cells != ""
+        self.numbers = np.vectorize(_is_value, otypes=[bool])(self.cells)
+        self.words = ~self.numbers & ~np.vectorize(spelling.is_gap_among_numbers, otypes=[bool])(self.cells)
+        self.used = self.filled[len(rows) // 2 :].any(0)
+
+    def spans_the_table(self, at: int) -> bool:
+        """Only the first column, of row names, may lack a cell."""
+        used = np.flatnonzero(self.used)
+        lacking = self.used & ~self.filled[at]
+        if len(used) > 1 and not self.is_comment(at):
+            lacking[used[0]] = False
+            lacking[-1] &= self.lengths[at] != self.width - 1 or self.width == 2  # R leaves that cell out
+        return not lacking.any() and not (self.is_comment(at) and self.lengths[at] != self.width)
+
+    def is_comment(self, at: int) -> bool:
+        return bool(self.cells[at, 0].startswith(("#", "%", "```")))
+
+    def is_title(self, at: int) -> bool:
+        if self.lengths[at] != self.width:
+            return bool(self.words[at].any())
+        known = (self.cells[at + 1 :] == self.cells[at]).any(0)
+        return bool(self.filled[at].sum() == 1 and (self.words[at] & ~known).any())
+
+    def is_header(self, at: int, hints: Hints) -> bool:
+        row, body = self.cells[at], self.cells[at + 1 :]
+        numeric = self.numbers[at + 1 :].sum(0) > self.words[at + 1 :].sum(0)
+        recurs = (body == row).any(0) & self.filled[at]
+        if hints.like and len(hints.like) == self.width:
+            labels = list(hints.like.values())
+            recurs |= [cell in map(str, labels[place] or ()) for cell, place in zip(row, self.places, strict=True)]
+        names, values = (numeric & self.words[at] & ~recurs).sum(), (numeric & self.numbers[at]).sum()
+        if names and (names >= values or not recurs.any()):
+            return True
+        if values:
+            return self._counts_columns(at, numeric)
+        judged = self.words[at] | self.numbers[at]
+        if not len(body):
+            return bool(not self.numbers[at].any() and not recurs.any() and judged.any())
+        return bool(2 * (recurs & judged).sum() < judged.sum() and len(set(row[judged])) == judged.sum())
+
+    def _counts_columns(self, at: int, numeric: np.ndarray) -> bool:
+        """Whether a row of numbers is names such as 0, 1, 2 or 2020, 2021, 2022, unlike the rows below."""
+        numeric = numeric & self.numbers[at]
+        table = np.array([[spelling.parse_number(c, ".") for c in row] for row in self.cells[at:, numeric]], float)
+        if table.shape[1] < 2 or not np.isfinite(table[0]).all() or not np.isfinite(table[1:]).any():
+            return False
+        table[~(np.abs(table) < 1e300)] = np.nan
+        steps = np.diff(table) / np.diff(np.array(self.places)[numeric])
+        even = (steps[:, 0] > 0) & np.isclose(steps, steps[:, :1]).all(1)
+        names, body = table[0], table[1:][np.isfinite(table[1:])]
+        if not even[0] or not len(body) or (names != np.rint(names)).any() or 2 * even[1:].sum() > len(even) - 1:
+            return False
+        from_zero = names[0] == 0 and steps[0, 0] == 1
+        if (body != np.rint(body)).mean() > 0.5:
+            return bool(from_zero or len(names) > 2)
+        unnamed_first = not self.filled[at, 0] and self.filled[at + 1 :, 0].all()
+        outside = len(table) > 4 and len(names) > 2 and not body.min() <= names[-1] <= body.max()
+        return bool(len(names) >= 8 or outside or (from_zero and unnamed_first))
+
+
+def _is_value(cell: str) -> bool:
+    return spelling.is_number(cell) or cell.lower() in ("true", "false")

@@ -1,0 +1,52 @@
+"""Reads Parquet through pyarrow."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from boltzkit.io import limits
+from boltzkit.io.data import Data
+from boltzkit.io.errors import Refusal, parsing
+from boltzkit.io.formats import library_for
+
+KIND = "a Parquet file"
+
+
+def read_parquet(path: Path) -> Data:
+    with parsing(KIND), library_for("parquet").ParquetFile(path) as file:
+        limits.check_columns(len(data_columns(file)))
+        limits.check_array((loaded_size(file),), 1)
+        table = file.read()
+        index = [name for name in table.column_names if name.startswith("__index_level_")]
+        row_names = list(map(str, table[index[0]].to_pylist())) if len(index) == 1 else None
+        return Data(to_frame(table.drop_columns(index)), "table", row_names=row_names, has_header=True)
+
+
+def data_columns(file: Any) -> list[str]:
+    """All but the unnamed index that pandas adds."""
+    names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+    if not names or not file.metadata.num_rows:
+        raise Refusal("It has no rows of data.")
+    return names
+
+
+def loaded_size(file: Any) -> int:
+    """An estimate: encoded pages can be far smaller than their values."""
+    import pyarrow as pa
+
+    row = sum(max(kind.bit_width // 8, 1) if pa.types.is_primitive(kind) else 8 for kind in file.schema_arrow.types)
+    pages = sum(file.metadata.row_group(at).total_byte_size for at in range(file.num_row_groups))
+    return int(max(row * file.metadata.num_rows, pages))
+
+
+def to_frame(table: Any) -> pd.DataFrame:
+    """Whole numbers and truth values keep their type where they have gaps."""
+    import pyarrow as pa
+
+    nullable = {pa.bool_(): pd.BooleanDtype()}
+    for kind in {column.type for column in table.columns if column.null_count and pa.types.is_integer(column.type)}:
+        nullable[kind] = pd.api.types.pandas_dtype(str(kind).capitalize().replace("Ui", "UI"))
+    if not any(column.null_count for column in table.columns if column.type == pa.bool_()):
+        del nullable[pa.bool_()]
+    return table.to_pandas(ignore_metadata=True, types_mapper=nullable.get)
