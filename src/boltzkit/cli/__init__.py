@@ -12,6 +12,7 @@ _COMMANDS = (
     "train",
     "evaluate",
     "sample",
+    "phase",
     "demo",
 )
 

@@ -67,8 +67,7 @@ def scaled_patterns(patterns: np.ndarray) -> tuple[np.ndarray, float]:
     """Patterns in double precision with a mean squared length of 1, and what they were divided by."""
     if not np.isfinite(patterns).all():
         raise ValueError("A must be finite, but has NaN or infinity.")
-    # Real patterns lose the conjugate whatever type they are stored in.
-    is_complex = np.iscomplexobj(patterns) and patterns.imag.any()
+    is_complex = _is_complex(patterns)
     scaled = np.array(patterns if is_complex else patterns.real, complex if is_complex else float, order="C")
     parts = scaled.reshape(-1).view(float)
     peak = max(parts.max(), -parts.min())
@@ -78,6 +77,13 @@ def scaled_patterns(patterns: np.ndarray) -> tuple[np.ndarray, float]:
     length = np.sqrt(parts @ parts / len(scaled))
     parts /= length
     return scaled, float(peak * length)
+
+
+def _is_complex(patterns: np.ndarray) -> bool:
+    """Real patterns lose the conjugate whatever type holds them, and exp(iπ) is real but for rounding."""
+    if not np.iscomplexobj(patterns):
+        return False
+    return bool(np.abs(patterns.imag).max() > 10 * np.finfo(patterns.dtype).eps * np.abs(patterns.real).max())
 
 
 def scaled_rows(columns: np.ndarray, intensities: bool, dtype: Any) -> tuple[np.ndarray, np.ndarray]:

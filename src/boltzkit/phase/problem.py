@@ -49,7 +49,7 @@ class Problem:
     def __init__(self, patterns: np.ndarray, settings: Settings, threads: int) -> None:
         self.settings, self.is_real = settings, not np.iscomplexobj(patterns)
         self.measurements, self.unknowns = patterns.shape
-        self.held_out = _choose_held_out(self.measurements, self.unknowns)
+        self.held_out = choose_held_out(self.measurements, self.unknowns)
         gram, spare = gram_matrix(patterns, threads), patterns[self.held_out]
         spectra = map_in_threads(decompose, [gram, gram - spare.conj().T @ spare][: 2 if len(spare) else 1], threads)
         if (rank := spectra[0].rank) < self.unknowns:
@@ -92,7 +92,7 @@ def map_in_threads(work: Callable[[Any], Any], items: list[Any], threads: int) -
     return results
 
 
-def _choose_held_out(measurements: int, unknowns: int) -> np.ndarray:
+def choose_held_out(measurements: int, unknowns: int) -> np.ndarray:
     """Scattered at random, since patterns often come in a regular order."""
     count = min(_MOST_HELD_OUT, measurements // 16, measurements - 4 * unknowns)
     return generator("held out").choice(measurements, count if count >= _FEWEST_HELD_OUT else 0, replace=False)

@@ -10,10 +10,13 @@ from boltzkit.phase.basis import Frame
 from boltzkit.phase.planes import to_complex, to_planes
 from boltzkit.phase.problem import Estimate, Problem
 
-# A wrong minimum looks like noise, and like less of it the fewer measurements there are to spare. For each
-# unit of M/N above 2, these are residuals under half the least that wrong minima left in simulations.
+# A wrong minimum looks like noise, and like less of it the fewer measurements there are to spare. These
+# limits on the residual, for each unit of M/N above 2, are under half the least that one left in simulations.
 _CLEAR_FOR_COMPLEX, _CLEAR_FOR_REAL, _MOST_CLEAR = 0.05, 0.0125, 0.25
-_BY_CHANCE = 1e-3
+_SMALL_PROBLEM = 32  # with fewer unknowns, wrong minima come closer still
+_EXACT = 1e-8  # a noise variance that no wrong minimum shows
+_BY_CHANCE = 1e-3  # how often a residual with few degrees of freedom may understate the noise
+_LEAST_SENSITIVITY = 0.02
 _HELD_OUT_EXCESS = 4.0
 
 
@@ -43,15 +46,21 @@ def assess(problem: Problem, frame: Frame, estimate: Estimate) -> Quality:
     gains, spare = host(frame.orthogonal.gains), max(spare_measurements(frame), 1)
     noise = np.maximum(estimate.noise, 2 * estimate.misfit / spare)
     # Where all fields share a phase, magnitudes feel a change across it only at second order.
-    sensitivity = np.clip(1 - np.abs(flatness(problem, frame, estimate.x)) ** 2, 0, 1) + np.sqrt(noise)
-    relative = noise / np.minimum(sensitivity, 1) / (np.linalg.norm(estimate.x, axis=1).astype(float) ** 2 + 1e-30)
+    sensitivity = np.minimum(np.abs(1 - np.abs(flatness(problem, frame, estimate.x)) ** 2) + np.sqrt(noise), 1)
+    relative = noise / sensitivity / (np.linalg.norm(estimate.x, axis=1).astype(float) ** 2 + 1e-30)
     # Least squares in 2N real unknowns, with a factor for the information that strong noise hides.
     hidden = 1 + 2 * estimate.noise / np.maximum(1 - estimate.noise, 0.01)
     error = np.sqrt(relative * hidden * np.sum(1 / gains) * 2 * max(measurements - unknowns, 1) / spare)
     # Against a typical direction of x, for the mean of 0/1 patterns adds light but tells little.
-    residual = np.sqrt(relative * measurements / np.median(gains) * spare / special.chdtri(spare, 1 - _BY_CHANCE))
-    slope = _CLEAR_FOR_REAL if problem.is_real else _CLEAR_FOR_COMPLEX
-    return Quality(np.minimum(error, 1), residual <= min(slope * (measurements / unknowns - 2), _MOST_CLEAR))
+    typical = relative / np.maximum(sensitivity, _LEAST_SENSITIVITY) * measurements / np.median(gains)
+    lucky = special.chdtri(spare, 1 - _BY_CHANCE)
+    small = np.sqrt(typical * spare / lucky) <= _clear_residual(measurements, unknowns, problem.is_real)
+    return Quality(np.minimum(error, 1), small | (2 * estimate.misfit / lucky <= _EXACT))
+
+
+def _clear_residual(measurements: int, unknowns: int, is_real: bool) -> float:
+    slope = (_CLEAR_FOR_REAL if is_real else _CLEAR_FOR_COMPLEX) * min(unknowns / _SMALL_PROBLEM, 1)
+    return min(slope * (measurements / unknowns - 2), _MOST_CLEAR)
 
 
 def check_held_out(problem: Problem, y: np.ndarray, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:

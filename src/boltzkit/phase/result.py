@@ -60,5 +60,11 @@ class PhaseRetrieval:
         total = np.size(self.verdict)
         return "\n".join(f"{name}: {count:,} of {total:,} ({ADVICE[name]})" for name, count in self.counts().items())
 
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        """Everything as numbers, for a file. Verdicts count from 0 in the order given above."""
+        codes = np.select([self.verdict == name for name in ADVICE], list(range(len(ADVICE))))
+        named = {**vars(self), "verdict": codes, "recovered": self.recovered}
+        return {name: np.atleast_1d(values) for name, values in named.items()}
+
     def __repr__(self) -> str:
         return f"PhaseRetrieval(x of shape {self.x.shape}, verdicts {self.counts()})"

@@ -18,7 +18,7 @@ from boltzkit.phase.search import Found, search
 from boltzkit.phase.verdict import RECOVERED, Evidence, is_ambiguous, judge
 
 _DEFAULT_TOL = {"float32": 1e-5, "float64": 1e-8}
-_CHUNK_CELLS, _GPU_CHUNK_CELLS = 2**18, 2**24
+_CHUNK_CELLS, _GPU_CHUNK_CELLS = (2**16, 2**18), 2**24
 _FEWEST_IN_CHUNK = 32  # below this, reading A costs more than multiplying by it
 
 
@@ -29,7 +29,7 @@ def retrieve_phase(
     *,
     intensities: bool = False,
     tol: float | None = None,
-    max_iter: int = 5000,
+    max_iter: int = 10_000,
     restarts: int = 10,
     random_state: Any = 0,
     device: str = "cpu",
@@ -147,13 +147,10 @@ class _Batch:
 
 def _chunks(problem: Problem, columns: np.ndarray) -> list[np.ndarray]:
     """Chunks depend on the shapes alone, so that the number of threads cannot change the rounding."""
-    if problem.settings.device.is_numpy:
-        length = max(
-            min(_CHUNK_CELLS // problem.measurements, max(len(columns) // 4, 2**16 // problem.measurements)),
-            _FEWEST_IN_CHUNK,
-        )
-    else:
-        length = max(_GPU_CHUNK_CELLS // problem.measurements, _FEWEST_IN_CHUNK)
+    cells = len(columns) * problem.measurements
+    # A small job is still cut in four, for the threads, if the pieces are worth Python's overhead.
+    cells = np.clip(cells // 4, *_CHUNK_CELLS) if problem.settings.device.is_numpy else _GPU_CHUNK_CELLS
+    length = max(cells // problem.measurements, _FEWEST_IN_CHUNK)
     return np.array_split(columns, -(-len(columns) // length)) if len(columns) else []
 
 

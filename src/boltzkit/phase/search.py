@@ -8,14 +8,15 @@ from boltzkit.compute.arrays import Array
 from boltzkit.compute.random import generator
 from boltzkit.phase import vamp
 from boltzkit.phase.align import distance
+from boltzkit.phase.lifting import lifted_start
 from boltzkit.phase.problem import Estimate, Problem
 from boltzkit.phase.quality import assess, check_held_out, flatness, spare_measurements
 from boltzkit.phase.spectral import spectral_start
 
-_FIRST_STEPS, _LATER_STEPS = 6, 3  # of Lanczos; restarts must be free to end somewhere else
+_FIRST_STEPS = 6  # of Lanczos; more would cost what they save in later iterations
+_COLD, _COLD_ITERATIONS = 0.5, 100
 _SAME_MINIMUM = 0.2  # a distance, as a share of the error that noise explains
 _NEARLY_REAL = 0.95
-_WITNESSES = 3
 
 
 class Found(NamedTuple):
@@ -31,35 +32,53 @@ class Found(NamedTuple):
     """Whether it predicts the held-out measurements as well as it should."""
 
 
+def witnesses_needed(problem: Problem) -> float:
+    """How many starts must end at a minimum to confirm it. With few measurements, all may share a wrong one."""
+    ratio = len(problem.kept) / problem.unknowns
+    return np.inf if ratio < 3.5 else 3 if ratio < 5 else 2
+
+
 def search(problem: Problem, y: np.ndarray) -> Found:
-    """Stop early for a row that fits clearly, or whose first starts all agree. Any disagreement uses every restart."""
-    measured = problem.settings.device.put(np.take(y, problem.kept, axis=1), np.float32)
-    best = attempt(problem, measured, 0, problem.settings.method)
+    """Restart each row until it fits clearly, or enough starts agree on its lowest minimum."""
+    settings, needed = problem.settings, witnesses_needed(problem)
+    measured = settings.device.put(np.take(y, problem.kept, axis=1), np.float32)
+    best = first_attempt(problem, measured, settings.method)
     starts, hits = np.ones((2, len(y)), int)
-    hopeless = spare_measurements(problem.search) <= 1
-    rows = np.arange(0 if hopeless else len(y))
-    for number in range(1, problem.settings.restarts + 1):
-        held = _rows_of(best, rows)
-        quality = assess(problem, problem.search, held)
-        fits = (quality.clear & check_held_out(problem, y[rows], held)[1]) | _is_exact(problem, held)
-        doubted = ~fits & ~((hits[rows] == number) & (number >= _WITNESSES))
-        rows, error = rows[doubted], quality.error[doubted]
+    rows = np.arange(len(y) if spare_measurements(problem.search) > 1 else 0)
+    for number in range(settings.restarts):
+        rows = rows[~_fits(problem, y[rows], _rows_of(best, rows)) & (hits[rows] < needed)]
         if not len(rows):
             break
-        new = attempt(problem, measured[problem.settings.device.put(rows)], number, problem.settings.method)
-        same = distance(new.x, best.x[rows], problem.is_real) < _SAME_MINIMUM * error
-        better = new.energy[-1] < best.energy[-1, rows]
-        hits[rows] = np.where(same, hits[rows] + 1, np.where(better, 1, hits[rows]))
+        held = _rows_of(best, rows)
+        new = _restart(problem, measured[settings.device.put(rows)], held.x, number)
+        same = distance(new.x, held.x, problem.is_real) < _SAME_MINIMUM * assess(problem, problem.search, held).error
+        lower = new.energy[-1] < held.energy[-1]
+        hits[rows] = np.where(same, hits[rows] + 1, np.where(lower, 1, hits[rows]))
         starts[rows] += 1
-        _replace(best, rows, new, better)
-    return Found(best.x, _is_exact(problem, best), starts, hits >= _WITNESSES, *check_held_out(problem, y, best))
+        _replace(best, rows, new, lower)
+    return Found(best.x, _is_exact(problem, best), starts, hits >= needed, *check_held_out(problem, y, best))
 
 
-def attempt(problem: Problem, y: Array, number: int, method: str) -> Estimate:
-    """From one spectral start to a minimum."""
-    frame, random = problem.search, generator(problem.settings.key, "start", number)
-    start = spectral_start(frame.orthogonal, y, random, _LATER_STEPS if number else _FIRST_STEPS)
-    estimate = _settle(problem, y, start, method)
+def first_attempt(problem: Problem, y: Array, method: str) -> Estimate:
+    random = generator(problem.settings.key, "start")
+    return _attempt(problem, y, spectral_start(problem.search.orthogonal, y, random, _FIRST_STEPS), method)
+
+
+def _restart(problem: Problem, y: Array, best: np.ndarray, number: int) -> Estimate:
+    """Like starts end alike, so two unlike kinds take turns. The one that suits the patterns goes first."""
+    settings, basis = problem.settings, problem.search.orthogonal
+    random = generator(settings.key, "restart", number)
+    if number % 2 != problem.is_real:
+        start = lifted_start(basis, y, problem.search.weights(best), random)
+    else:
+        start = spectral_start(basis, y, random, _FIRST_STEPS // 2)
+        if settings.method == "vamp":
+            start = vamp.run(basis, y, start, settings.search_floor, min(_COLD_ITERATIONS, settings.max_iter), _COLD)
+    return _attempt(problem, y, start, settings.method)
+
+
+def _attempt(problem: Problem, y: Array, start: Array, method: str) -> Estimate:
+    frame, estimate = problem.search, _settle(problem, y, start, method)
     # With real patterns, a real x is approached ever more slowly, except from a real start.
     flat = flatness(problem, frame, estimate.x)
     rows = np.flatnonzero(np.abs(flat) > _NEARLY_REAL)
@@ -77,6 +96,11 @@ def _settle(problem: Problem, y: Array, weights: Array, method: str) -> Estimate
         weights = vamp.run(problem.search.orthogonal, y, weights, floor, problem.settings.max_iter)
     estimate = problem.descend(problem.search, y, weights, floor)
     return estimate._replace(energy=estimate.energy[-1:])
+
+
+def _fits(problem: Problem, y: np.ndarray, estimate: Estimate) -> np.ndarray:
+    clear = assess(problem, problem.search, estimate).clear
+    return (clear & check_held_out(problem, y, estimate)[1]) | _is_exact(problem, estimate)
 
 
 def _is_exact(problem: Problem, estimate: Estimate) -> np.ndarray:

@@ -33,8 +33,11 @@ def step(basis: Basis, y: Array, fields: Array, variance: Array) -> tuple[Array,
     return mean, following, found.blur / measurements
 
 
-def run(basis: Basis, y: Array, mean: Array, floor: float, max_iter: int) -> Array:
-    """Each row's best estimate, once it fits to a noise variance of `floor`, settles or stops improving."""
+def run(basis: Basis, y: Array, mean: Array, floor: float, max_iter: int, temperature: float = 1.0) -> Array:
+    """Each row's best estimate, once it fits to a noise variance of `floor`, settles or stops improving.
+
+    Below a `temperature` of 1 it trusts its fields too much, and wanders past shallow minima.
+    """
     xp = namespace(y)
     measurements, unknowns = basis.columns.outputs, basis.columns.inputs
     fields, gains = basis.columns.forward(mean), like(basis.gains, y)
@@ -49,7 +52,7 @@ def run(basis: Basis, y: Array, mean: Array, floor: float, max_iter: int) -> Arr
             if rows.shape[0] == 0:
                 break
         # The variance at which EM would come to rest if the blur stayed as it is. EM itself lags far behind.
-        previous, (mean, fields, blur) = mean, step(basis, y, fields, misfit / (1 - blur))
+        previous, (mean, fields, blur) = mean, step(basis, y, fields, temperature * misfit / (1 - blur))
         misfit = phases.misfit(y, fields) / measurements
         best[rows[misfit < least]] = mean[misfit < least]
         waited, least = xp.where(misfit < 0.99 * least, 0, waited + 1), xp.minimum(misfit, least)

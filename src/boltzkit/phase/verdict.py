@@ -14,7 +14,7 @@ from boltzkit.compute.random import generator
 from boltzkit.phase.align import distance
 from boltzkit.phase.problem import Problem
 from boltzkit.phase.quality import assess, spare_measurements
-from boltzkit.phase.search import attempt
+from boltzkit.phase.search import first_attempt, witnesses_needed
 
 RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED = (
     "recovered",
@@ -25,7 +25,7 @@ RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED = (
 )
 ADVICE = {
     RECOVERED: "the fit is too good for a wrong answer, or several starts agree on it",
-    NOISE: "the signal is too weak for the number of patterns; add light or patterns",
+    NOISE: "too much for the number of patterns; add light or patterns, and check whether y holds intensities",
     POOR_START: "the search may have missed the best fit; allow more restarts, or add patterns",
     TOO_FEW: "these patterns do not determine x, or not for this method; add different ones",
     UNFINISHED: "the free energy was still falling; allow more iterations",
@@ -35,7 +35,7 @@ LARGEST_ERROR = 0.25
 """Of an estimate that counts as recovered. It still focuses 94% of the light that the true x would."""
 
 _WRONG = 0.05
-_RELIABLE = 0.7  # the share of trials that one start must solve before agreeing starts are believed
+_RELIABLE = 0.5  # the share of trials that one start must solve before agreeing starts are believed
 _UNLUCKY = 0.02  # a chance that every start missed, above which that is the likely cause
 
 
@@ -68,11 +68,13 @@ def judge(problem: Problem, evidence: Evidence, ambiguous: bool) -> np.ndarray:
     solved = np.count_nonzero(clear | (error < _WRONG))
     success = (solved + 1) / (len(error) + 2)
     believed = evidence.clear | (evidence.confirmed & (success > _RELIABLE))
+    unlucky = (1 - success) ** evidence.starts > _UNLUCKY
+    scarce = success < 0.25 or (np.isinf(witnesses_needed(problem)) or success <= _RELIABLE) & (evidence.starts > 1)
     causes = {
         RECOVERED: accurate & believed,
         UNFINISHED: ~evidence.converged,
-        TOO_FEW: ~evidence.clear & (success < 0.25 or (success <= _RELIABLE) & evidence.confirmed),
-        POOR_START: ~believed & (((1 - success) ** evidence.starts > _UNLUCKY) | (evidence.error <= LARGEST_ERROR)),
+        TOO_FEW: ~believed & scarce,
+        POOR_START: (~believed & unlucky) | (evidence.error <= LARGEST_ERROR),
     }
     return np.select(list(causes.values()), list(causes), NOISE)
 
@@ -87,5 +89,5 @@ def _trial(problem: Problem, count: int, method: str) -> tuple[np.ndarray, np.nd
     xp = namespace(fields)
     y = xp.hypot(fields[:, 0], fields[:, 1])
     scale = xp.sqrt(xp.mean(y * y, axis=1))[:, None]
-    estimate = attempt(problem, y / scale, 0, method)
+    estimate = first_attempt(problem, y / scale, method)
     return distance(estimate.x * host(scale), signals, problem.is_real), *assess(problem, frame, estimate)

@@ -1,0 +1,146 @@
+"""Recovery rates, and verdicts against the known answers."""
+
+import numpy as np
+import pytest
+
+from boltzkit import align_phase, retrieve_phase
+from boltzkit.phase.inputs import METHODS
+from boltzkit.phase.problem import choose_held_out
+from tests.phase.simulate import complex_normal, errors, in_single, problem
+
+
+@pytest.mark.parametrize(
+    ("method", "kind", "ratio", "least"),
+    [
+        ("vamp", "complex", 2.5, 95),
+        ("vamp", "complex", 4, 100),
+        ("vbem", "complex", 3, 95),
+        ("block-vbem", "complex", 3, 95),
+        ("vamp", "0/1", 6, 95),
+        ("vamp", "±1", 4, 95),
+    ],
+)
+def test_noiseless_recovery_rate(method, kind, ratio, least):
+    recovered = 0
+    for seed in range(2):
+        A, y, x, _ = problem(kind, 64, ratio, 50, seed=seed)
+        result = retrieve_phase(in_single(A), in_single(y), method)
+        np.testing.assert_array_equal(result.recovered, errors(result.x, x, A) < 1e-3)
+        recovered += result.recovered.sum()
+    assert recovered >= least
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_noise_and_error_are_estimated(method):
+    A, y, x, noise = problem("complex", 64, 4, 40, snr=30)
+    result = retrieve_phase(A, y, method)
+    assert np.median(result.noise_variance) == pytest.approx(noise, rel=0.1)
+    assert np.median(result.error / errors(result.x, x, A)) == pytest.approx(1, abs=0.15)
+    assert np.median(result.prior_variance) == pytest.approx(1, abs=0.15)
+    assert result.recovered.all()
+    assert (result.starts == 1).all()
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-7, 1e-12])
+def test_tol_is_about_the_error(tol):
+    A, y, x, _ = problem()
+    assert tol / 100 < errors(retrieve_phase(A, y, tol=tol).x, x, A).max() < 3 * tol
+
+
+@pytest.mark.parametrize("method", ["vamp", "block-vbem"])
+@pytest.mark.parametrize(("kind", "ratio"), [("complex", 2.2), ("0/1", 2.5), ("±1", 3)])
+@pytest.mark.parametrize("restarts", [0, 3])
+def test_a_failure_is_never_called_a_success(method, kind, ratio, restarts):
+    A, y, x, _ = problem(kind, 24, ratio, 100)
+    result = retrieve_phase(in_single(A), in_single(y), method, restarts=restarts)
+    failed = errors(result.x, x, A) > 1e-3
+    assert failed.any() or restarts
+    assert set(result.verdict[failed]) <= {"poor start", "too few measurements"}
+
+
+def test_only_those_in_doubt_are_restarted():
+    A, _, x, _ = problem("±1", 32, 5, 60)
+    x = x.real + 0.3j * x.imag  # nearly real signals have the most wrong minima
+    once, again = (retrieve_phase(A, abs(A @ x), restarts=restarts) for restarts in (0, 10))
+    failed = errors(once.x, x, A) > 1e-3
+    assert set(once.verdict[failed]) == {"poor start"}
+    assert once.converged.all()
+    np.testing.assert_array_equal(again.starts > 1, failed)
+    assert errors(again.x, x, A).max() < 1e-6
+
+
+@pytest.mark.parametrize("ratio", [1, 1.5, 2])
+def test_too_few_measurements(ratio):
+    assert retrieve_phase(*problem(ratio=ratio)[:2]).counts() == {"too few measurements": 4}
+
+
+@pytest.mark.parametrize("fault", ["repeated", "separate groups"])
+def test_an_exact_fit_does_not_count_when_the_patterns_are_ambiguous(fault):
+    A, _, x, _ = problem(ratio=12)
+    A = np.tile(A[:24], (8, 1)) if fault == "repeated" else A * np.kron(np.eye(2), np.ones((96, 8)))
+    result = retrieve_phase(A, abs(A @ x))
+    assert result.residual.max() < 1e-4
+    assert errors(result.x, x, A).max() > 0.1
+    assert result.counts() == {"too few measurements": 4}
+
+
+def test_each_column_has_its_own_verdict():
+    A, y, *_ = problem(unknowns=32, ratio=8)
+    noise = complex_normal(np.random.default_rng(1), len(y))
+    y[:, 1], y[:, 2], y[:, 3] = abs(y[:, 1] + 5 * noise), abs(noise), 0
+    result = retrieve_phase(A, y)
+    assert result.verdict.tolist() == ["recovered", "noise", "noise", "recovered"]
+    assert not result.x[:, 3].any()
+    assert np.isfinite(result.free_energy).all()
+
+
+def test_a_run_cut_short_is_unfinished():
+    result = retrieve_phase(*problem()[:2], "vbem", max_iter=20)
+    assert result.free_energy.shape == (20, 4)
+    assert not result.converged.any()
+    assert result.counts() == {"unfinished": 4}
+
+
+def test_held_out_measurements_are_not_fitted():
+    A, y, *_ = problem(unknowns=64, ratio=5, count=40, snr=30)
+    result = retrieve_phase(A, y)
+    np.testing.assert_allclose(result.residual, np.sqrt(np.sum((y - abs(A @ result.x)) ** 2, 0) / np.sum(y**2, 0)))
+    assert 1.4 < np.median(result.held_out_residual / result.residual) < 2  # M / (M − 2N) is 1.7
+    assert np.isnan(retrieve_phase(A[:200], y[:200, 0]).held_out_residual)
+
+
+def test_patterns_that_alone_see_an_unknown_are_not_held_out():
+    A, _, x, _ = problem(unknowns=16, ratio=20, count=1)
+    held_out = choose_held_out(*A.shape)
+    A[np.delete(np.arange(len(A)), held_out), 0] = 0
+    result = retrieve_phase(A, abs(A @ x))
+    assert np.isnan(result.held_out_residual)
+    assert errors(result.x, x, A) < 1e-6
+
+
+@pytest.mark.parametrize("kind", ["0/1", "±1"])
+def test_a_real_signal_through_real_patterns(kind):
+    A, _, x, _ = problem(kind)
+    result = retrieve_phase(A, abs(A @ x.real))
+    assert errors(result.x, x.real, A).max() < 1e-6
+    assert result.recovered.all()
+
+
+def test_binary_phase_patterns_count_as_real():
+    bits, _, x, _ = problem("0/1")
+    A = np.exp(1j * np.pi * bits)
+    result = retrieve_phase(A, abs(A @ x))
+    assert errors(result.x, x, A.real).max() < 1e-6
+    assert result.recovered.all()
+
+
+def test_align_phase():
+    x = complex_normal(np.random.default_rng(0), 5, 2)
+    turned = x * np.exp([1j, -2j])
+    np.testing.assert_allclose(align_phase(turned * 1e-200, x * 1e-200), x * 1e-200)
+    np.testing.assert_allclose(align_phase(turned[:, 0], x[:, 0]), x[:, 0])
+    turned[:, 1] = turned[:, 1].conj()
+    np.testing.assert_allclose(align_phase(turned, x, conjugate=True), x)
+    assert not np.allclose(align_phase(turned, x), x)
+    with pytest.raises(ValueError, match="one shape"):
+        align_phase(x, x.T)
