@@ -14,6 +14,7 @@ from boltzkit.io.errors import Refusal, listed, quoted
 
 LARGEST_EXACT = 2**53
 _TRUTH = {"true": True, "false": False}
+_UNITS = {"mm", "cm", "km", "mg", "kg", "ml", "ms", "min", "lb", "lbs", "ft", "Hz"}
 _FEW_VALUES = 30
 _RARE_SHARE = 0.05
 _MOST_LABELS_TO_COMPARE = 1000
@@ -38,8 +39,8 @@ class Column:
 
     @classmethod
     def of(cls, name: Any, series: pd.Series) -> "Column":
-        codes, cells = pd.factorize(series, use_na_sentinel=False)
-        return cls(name, [spelling.tidy(cell) if isinstance(cell, str) else "" for cell in cells.tolist()], codes)
+        codes, cells = pd.factorize(series.to_numpy(), use_na_sentinel=False)
+        return cls(name, list(map(spelling.tidy, cells.tolist())), codes)
 
     @property
     def counts(self) -> np.ndarray:
@@ -47,10 +48,9 @@ class Column:
 
     def spread(self, values: Sequence[Any]) -> Any:
         """The column, given the value of each distinct cell or None."""
-        distinct = pd.Series(values, dtype=object).infer_objects()
-        if any(value is None for value in values):
-            distinct = pd.Series(values, dtype=object).convert_dtypes(convert_string=False).infer_objects()
-        return distinct.array.take(self.codes)
+        distinct = pd.Series(values, dtype=object)
+        distinct = (distinct.convert_dtypes(convert_string=False) if None in values else distinct).infer_objects()
+        return (distinct.to_numpy() if isinstance(distinct.dtype, np.dtype) else distinct.array).take(self.codes)
 
 
 @dataclass
@@ -68,6 +68,10 @@ class Typist:
 
     def notes(self) -> list[str]:
         return [f"{remark} in {listed(names, 3)}" for remark, names in self.remarks.items()]
+
+    def trusts(self, mark: str) -> bool:
+        """Whether whatever reads as a number with this decimal mark is that number."""
+        return self.likely_decimal == mark or not (self.likely_decimal or self.points_may_group)
 
     def convert(self, column: Column, known: Sequence[Any] | None = None, expect_numbers: bool = False) -> Any:
         """`known` makes it a column of labels, spelled as these are."""
@@ -87,15 +91,20 @@ class Typist:
         decimal = self._decimal(column, cells)
         parsed = np.array([spelling.parse_number(cell, decimal) for cell in cells], float)
         odd, found = np.isnan(parsed) & ~gaps, parsed[~np.isnan(parsed)]
-        measured = expected or len(found) > _FEW_VALUES or bool((found != np.rint(found)).any())
+        fractional = bool((found != np.rint(found)).any())
+        measured = expected or fractional or len(found) > _FEW_VALUES
         if not len(found):
             return parsed[column.codes] if set(cells) <= spelling.GAPS else None
         if odd.any():
-            self._check_mixture(column, odd, ~odd & ~gaps, measured)
+            self._check_mixture(column, odd, ~odd & ~gaps, measured, fractional)
             return None
-        if unit and not measured and not unit.startswith(" ") and unit.isalpha():  # such as 4th and 5th
+        if unit.isalpha() and not (expected or fractional or unit in _UNITS):  # labels such as 4th or 12B
             return None
-        if any(cell.lstrip("-").isdigit() for cell, size in zip(cells, np.abs(parsed), strict=True) if size >= 2**53):
+        if any(
+            cell.lstrip("-").isdigit()
+            for cell, size in zip(cells, np.abs(parsed), strict=True)
+            if size >= LARGEST_EXACT
+        ):
             return None  # identifiers, which floating point would round
         if unit:
             self.remarks[f"dropped the unit {unit.strip()!r}"].append(column.name)
@@ -118,12 +127,13 @@ class Typist:
                     )
         return self.likely_decimal or "."
 
-    def _check_mixture(self, column: Column, odd: np.ndarray, numeric: np.ndarray, measured: bool) -> None:
+    def _check_mixture(
+        self, column: Column, odd: np.ndarray, numeric: np.ndarray, measured: bool, fractional: bool
+    ) -> None:
         """Stray text among numbers is a mistake; codes such as 1, 2, 3+ are labels."""
         n_odd, n_numbers = column.counts[odd].sum(), column.counts[numeric].sum()
-        if n_odd < n_numbers and (n_odd <= _RARE_SHARE * n_numbers if measured else False) | (
-            n_odd == 1 and (measured or n_numbers > 5)
-        ):
+        rare = n_odd == 1 or n_odd <= _RARE_SHARE * n_numbers
+        if n_odd < n_numbers and (fractional or (rare and measured) or (n_odd == 1 and n_numbers > 5)):
             raise Refusal(
                 f"{self._place(column, int(odd.argmax()))} among numbers. "
                 "Correct or empty that cell, or have the column read as labels."
@@ -146,7 +156,7 @@ class Typist:
             usual = _usual_spellings(labels, column.counts)
             for label in usual:
                 self.remarks[f"read {quoted(label)} as {quoted(usual[label])}"].append(column.name)
-            labels = [label and usual.get(label, label) if label != "" else label for label in labels]
+            labels = [label and usual.get(label, label) for label in labels]
         return column.spread(labels)
 
     def _note_gaps(self, column: Column, markers: set[str]) -> None:

@@ -20,6 +20,7 @@ class Hints:
     separator: str | None = None
     decimal: str | None = None
     labels: Collection[Any] = ()
+    encoding: str | None = None
 
 
 @dataclass

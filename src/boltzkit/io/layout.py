@@ -18,18 +18,20 @@ class Layout:
     n_titles: int
     has_header: bool
     width: int
+    has_units: bool = False
+    """Whether the row below the header holds units or a rule, and no data."""
 
 
 def find_layout(rows: list[list[str]], hints: Hints) -> Layout:
     """`rows` are the first that are not blank."""
     lengths = Counter(len(row) for row in rows[len(rows) // 2 :])
     width = max(lengths, key=lambda length: (lengths[length], length == len(rows[0]), length))
-    if hints.header is not False and (at := _row_of_known_names(rows, hints)) is not None:
-        return Layout(at, True, width)
     sample = _Sample(rows, width)
+    if hints.header is not False and (at := _row_of_known_names(rows, hints)) is not None:
+        return Layout(at, True, width, sample.is_units(at + 1))
     first = next((at for at in range(min(len(rows), _MOST_TITLES)) if sample.spans_the_table(at)), 0)
     if hints.header is not False and (sample.is_header(first, hints) or (hints.header and not first)):
-        return Layout(first, True, width)
+        return Layout(first, True, width, sample.is_units(first + 1))
     # A header may leave names out, and the first rows of data may have gaps.
     first = next((at for at in range(first) if not sample.is_title(at)), first)
     return Layout(first, sample.is_header(first, hints) if hints.header is None else hints.header, width)
@@ -71,6 +73,14 @@ class _Sample:
             return bool(self.words[at].any())
         known = (self.cells[at + 1 :] == self.cells[at]).any(0)
         return bool(self.filled[at].sum() == 1 and (self.words[at] & ~known).any())
+
+    def is_units(self, at: int) -> bool:
+        if at + 2 >= len(self.cells) or self.numbers[at].any():
+            return False
+        row, filled = self.cells[at], self.filled[at]
+        numeric = self.numbers[at + 1 :].any(0) & ~self.words[at + 1 :].any(0)
+        marked = self.words[at] | [set(cell) == {"-"} for cell in row]
+        return bool((marked & numeric).sum() > 1 and not ((self.cells[at + 1 :] == row).any(0) & filled).any())
 
     def is_header(self, at: int, hints: Hints) -> bool:
         row, body = self.cells[at], self.cells[at + 1 :]

@@ -44,9 +44,10 @@ def to_frame(table: Any) -> pd.DataFrame:
     """Whole numbers and truth values keep their type where they have gaps."""
     import pyarrow as pa
 
-    nullable = {pa.bool_(): pd.BooleanDtype()}
-    for kind in {column.type for column in table.columns if column.null_count and pa.types.is_integer(column.type)}:
-        nullable[kind] = pd.api.types.pandas_dtype(str(kind).capitalize().replace("Ui", "UI"))
-    if not any(column.null_count for column in table.columns if column.type == pa.bool_()):
-        del nullable[pa.bool_()]
-    return table.to_pandas(ignore_metadata=True, types_mapper=nullable.get)
+    frame = table.to_pandas(ignore_metadata=True)
+    for at, column in enumerate(table.columns):
+        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+            values = column.fill_null(pa.scalar(0).cast(column.type)).to_numpy()
+            nullable = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
+            frame.isetitem(at, nullable(values, column.is_null().to_numpy(), copy=True))
+    return frame

@@ -20,6 +20,7 @@ from boltzkit.io.keys import require_no_key
 from boltzkit.io.parquet import read_parquet
 from boltzkit.io.records import named_separator, sniff_separator
 from boltzkit.io.sequences import read_fasta
+from boltzkit.io.tables import read_table
 from boltzkit.io.text import read_text
 from boltzkit.io.workbook import sheet_as_csv
 from boltzkit.storage import PathLike
@@ -42,6 +43,7 @@ def read(
     separator: str | None = None,
     decimal: str | None = None,
     labels: Collection[Any] = (),
+    encoding: str | None = None,
 ) -> Data:
     """Read a table, an array, an alignment or a folder of images, one sample a row.
 
@@ -63,6 +65,8 @@ def read(
     decimal : {".", ","}, optional
     labels : collection of column names
         Columns of text or a sheet to read as labels, even if they look like numbers.
+    encoding : str, optional
+        Such as "cp1250", for text that is not Unicode and is guessed wrongly.
 
     Returns
     -------
@@ -75,7 +79,7 @@ def read(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    hints = Hints(like, header, separator and named_separator(separator), decimal, labels)
+    hints = Hints(like, header, separator and named_separator(separator), decimal, labels, encoding)
     path = Path(path)
     with naming(path):
         data = read_images(path, key, prefer, like) if path.is_dir() else _read_file(path, key, prefer, hints)
@@ -93,12 +97,8 @@ def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, s
         if form in arrays.KINDS:
             values, key = arrays.load(path, form, key, None)
         elif form in _TEXT_FORMATS:
-            table = _delimited(text := read_text(path), form, Hints())
-            values = (
-                table.read_complex()
-                if re.search(r"[\d.][ij]\b", text[table.sample[0].start :])
-                else table.read().values
-            )
+            table = _delimited(read_text(path, None)[0], form, Hints())
+            values = read_table(table).values if (found := table.complex_matrix()) is None else found
         else:
             data = _read_file(path, key, None, Hints())
             values, key = data.values, data.key
@@ -148,11 +148,12 @@ def _read_file(path: Path, key: str | None, prefer: str | None, hints: Hints) ->
         return _with_known_labels(read_parquet(path), hints.like)
     if form == "xlsx":
         text, key = sheet_as_csv(path, key, prefer)
-        return replace(Delimited(text, ",", hints).read(), key=key)
-    text = read_text(path)
+        return replace(read_table(Delimited(text, ",", hints)), key=key)
+    text, notes = read_text(path, hints.encoding)
     if form in ("fasta", "a2m") or (form in ("txt", None) and re.match(r"\s*>.*\n[A-Za-z.-]+ *\n", text)):
         return read_fasta(text, hints.like, has_insertions=form == "a2m")
-    return _delimited(text, form, hints).read()
+    data = read_table(_delimited(text, form, hints))
+    return replace(data, notes=notes + data.notes)
 
 
 def _delimited(text: str, form: str | None, hints: Hints) -> Delimited:

@@ -11,6 +11,7 @@ from boltzkit.io.errors import Refusal
 
 SPACE = " "
 _PREFERRED = ["\t", ";", "|", ","]  # commas come last because they also stand inside numbers
+_ALL_BUT_MARKS = bytes(code for code in range(256) if chr(code) not in _PREFERRED)
 _NAMES = {"tab": "\t", "\\t": "\t", "space": SPACE, "whitespace": SPACE}
 _LINES_TO_SNIFF = 60
 _WINDOW = 10
@@ -62,15 +63,15 @@ def named_separator(name: str) -> str:
 def sniff_separator(text: str, spaces_are_usual: bool) -> str:
     if hint := re.match(r'"?sep=([\t;|,])"?\n', text):
         return hint[1]
-    head = "".join(line for line in islice(filter(str.strip, _lines(text)), _LINES_TO_SNIFF))
-    # The sniffer's own search for quotes takes apostrophes for them, and can take quadratic time.
-    lines = re.sub(r'(?<![^\s;|,])"[^"]*(?:""[^"]*)*"', "x", head).replace('"', "x").replace("'", "x").split("\n")
-    lines = [line for line in lines if line.strip(" \t;|,")]
+    head = "".join(islice(filter(str.strip, _lines(text)), _LINES_TO_SNIFF))
+    # The sniffer sees only the marks outside quotes: its own search for quotes takes apostrophes for them.
+    head = re.sub(r'"(?<![^\s;|,]")[^"]*+(?:""[^"]*+)*+"', "x", head)
+    lines = [line for line in head.split("\n") if line.strip(" \t;|,")]
     spaced = [line.split(None, 50)[:50] for line in lines[len(lines) // 2 :]]
     are_numbers = all(spelling.is_number(word) or word in spelling.GAPS for words in spaced for word in words)
     if are_numbers and any(len(words) > 1 for words in spaced) and "\t" not in lines[-1].strip():
         return "\t" if re.search(r"\S\t+ *\S", "\n".join(lines)) else SPACE
-    marks = [re.sub(r"[^\t;|,]+", "", line) + "x" for line in lines]
+    marks = [line.encode().translate(None, _ALL_BUT_MARKS).decode() + "x" for line in lines]
     if separator := _sniff(marks, _PREFERRED):
         return separator
     gaps = ["x " * (len(line.split()) - 1) + "x" for line in lines]

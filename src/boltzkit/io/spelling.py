@@ -36,6 +36,13 @@ def plain(cell: str) -> str:
     return cell if cell.isascii() else unicodedata.normalize("NFKC", cell).replace("−", "-")
 
 
+def _signed(cell: str) -> str:
+    """Accounts write -1.5 as (1.5) or 1.5-."""
+    cell = plain(cell)
+    debit = cell.endswith((")", "-")) and re.fullmatch(r"\(([\d.,' ]+)\)|([\d.,' ]+)-", cell)
+    return f"-{debit[1] or debit[2]}" if debit else cell
+
+
 def folded(label: object) -> str:
     """The same for all the ways that people type one word."""
     return " ".join(plain(tidy(str(label))).casefold().split()).removesuffix(".")
@@ -46,26 +53,26 @@ def is_gap_among_numbers(cell: str) -> bool:
 
 
 def parse_number(cell: str, decimal: str) -> float | None:
-    cell = plain(cell)
+    cell = _signed(cell)
     return float(cell.translate(_DIGITS[decimal])) if _NUMBERS[decimal].fullmatch(cell) else None
 
 
 def is_number(cell: str) -> bool:
     """With either decimal mark."""
-    cell = plain(cell)
+    cell = _signed(cell)
     return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or COMPLEX.fullmatch(cell))
 
 
 def decimal_marks(cells: Iterable[str]) -> list[str]:
     """For each cell that is a number with only one of the two marks, that mark."""
-    marked = (plain(cell) for cell in cells if "," in cell or "." in cell)
+    marked = (_signed(cell) for cell in cells if "," in cell or "." in cell)
     fits = ([mark for mark, number in _NUMBERS.items() if number.fullmatch(cell)] for cell in marked)
     return [marks[0] for marks in fits if len(marks) == 1]
 
 
 def is_ambiguous(cell: str) -> bool:
     """Whether it is a thousand times larger with one decimal mark than with the other."""
-    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", plain(cell)))
+    return bool(re.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", _signed(cell)))
 
 
 def _is_special(text: str) -> bool:

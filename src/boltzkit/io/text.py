@@ -1,6 +1,7 @@
 """Opens files that may be gzipped, and turns their bytes into text."""
 
 import gzip
+import re
 from pathlib import Path
 from typing import IO, cast
 
@@ -10,7 +11,7 @@ from boltzkit.io import limits
 from boltzkit.io.errors import Refusal, parsing
 
 # What spreadsheets and editors save. Among all the codecs there are, a few accents fit too many.
-_ENCODINGS = "ascii utf_8 utf_16 utf_16_le utf_16_be utf_32 cp1252 cp1250 cp1251 gb18030 cp932 cp949 big5".split()  # noqa: SIM905
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 _GZIP = b"\x1f\x8b"
 _MOST_GZIP_RATIO = 1032
 _OTHER_FORMATS = {
@@ -30,21 +31,27 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if _starts_as_gzip(path) else path.open("rb")
 
 
-def read_text(path: Path) -> str:
-    """The file's text, with every kind of line end as a line feed."""
+def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+    """The file's text with every kind of line end as a line feed, and a note if its encoding is a guess."""
     with parsing("a gzip file"), open_bytes(path) as file:
         _check_size(path, file)
         content = file.read()
     for start, other in _OTHER_FORMATS.items():
         if content.startswith(start):
             raise Refusal(f"It is not text but {other}. Give it its right suffix, or save it as CSV.")
-    match = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise Refusal("It is not text in a common encoding. Save it as UTF-8.")
+    # Symbols and codes make true text look messy, so none is turned down for that. Nothing is UTF-8 by chance.
+    matches = charset_normalizer.from_bytes(
+        content, threshold=100, cp_isolation=[encoding] if encoding else _ENCODINGS, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset, default=None)
+    if match is None or re.search("[\x01-\x08]", str(match)[:4096]):
+        raise Refusal(f"It is not text in {encoding or 'a common encoding'}. Save it as UTF-8.")
     text = str(match).lstrip("\ufeff").replace("\0", "").rstrip("\x1a")
     if not text or text.isspace():
         raise Refusal("It is empty.")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    certain = encoding or match.encoding.startswith(("ascii", "utf"))
+    notes = [] if certain else [f"guessed the encoding {match.encoding} (if labels look wrong, save it as UTF-8)"]
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, notes
 
 
 def _starts_as_gzip(path: Path) -> bool:

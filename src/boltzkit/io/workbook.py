@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import datetime
 import io
 import re
 import warnings
@@ -58,6 +59,8 @@ def _sheets_with_tables(book: Any) -> list[str]:
 def _as_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value}0" if spelling.is_ambiguous(repr(value)) else repr(value)
+    if isinstance(value, datetime.datetime):
+        return str(value).removesuffix(" 00:00:00")
     return "" if value is None else str(value).replace("\r\n", "\n").replace("\r", "\n")
 
 
