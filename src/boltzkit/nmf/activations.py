@@ -51,6 +51,17 @@ def _normalised(cells: Cells, rows: slice, floor: float, beta: float) -> tuple[C
     return Cells(band, 1.0, smallest, smallest, cells.has_gaps), scales
 
 
+def _start(band: Cells, other: np.ndarray, beta: float) -> np.ndarray:
+    """Every component explains an equal share of every row."""
+    rows, rank, sizes = band.values.shape[0], other.shape[1], other.mean(axis=0)
+    if beta > 0:
+        return np.full((rows, rank), (sizes > 0) / (rank * np.maximum(sizes, 1e-15)))
+    # Here quiet cells weigh as much as loud ones, and geometric means lead to better local minima.
+    logs = np.log(np.fmax(np.nan_to_num(band.values, nan=1) if band.has_gaps else band.values, band.floor))
+    sizes = np.maximum(np.exp(np.log(other).mean(axis=0)), 1e-8 * sizes)
+    return np.asarray(np.exp(logs.mean(axis=1, keepdims=True)) / (rank * sizes))
+
+
 def _solve_band(
     band: Cells, scales: np.ndarray, other: np.ndarray, unit: float, dtype: Any, settings: Settings
 ) -> np.ndarray:
@@ -58,14 +69,14 @@ def _solve_band(
     (columns, rank), by_columns = other.shape, settings.is_accelerated and settings.is_quadratic(band)
     other = other if by_columns else without_zeros(other)
     place = settings.place(band, dtype, depth=other.mean(axis=1).min())
-    found = np.full((len(scales), rank), 1 / rank, place.dtype)
+    found = _start(band, other, settings.beta).astype(place.dtype)
     components, unsettled, done = place.put(other), np.flatnonzero(scales), 0
     while len(unsettled) and done < settings.max_iter:
         part = band if len(unsettled) == len(scales) else replace(band, values=band.values[unsettled])
         penalty = settings.penalty(settings.alpha_W * columns, scales[unsettled] / unit, scales[unsettled], place)
         half = Half(settings.sweeps(part, rank, place, count=1)[0], penalty)
         problem = Problem(half, None, settings.beta, settings.is_accelerated, by_columns, place)
-        descent = Descent(problem, place.put(found[unsettled]), components)
+        descent = Descent(problem, place.put(found[unsettled]), components, 0 if done or by_columns else 1)
         descent.advance(min(max(2 * WINDOW, done // 2), settings.max_iter - done))
         found[unsettled], done = host(descent.best.activations), done + descent.n_iter
         settled = descent.has_settled(settings.tol * _TIGHTER, settings.negligible(columns) * _TIGHTER)

@@ -4,6 +4,7 @@ The sweep that weighs a step also gives the next step's gradient, so the guard c
 Its decisions are selections on the device: an iteration reads nothing back to the host.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,9 +12,9 @@ import numpy as np
 
 from boltzkit.compute.arrays import Array, namespace
 from boltzkit.compute.device import host
-from boltzkit.nmf.steps import Pace, Penalty, multiply, solve_columns
+from boltzkit.nmf.steps import Pace, Penalty, balancing, multiply, solve_columns
 from boltzkit.nmf.sweeps import Place
-from boltzkit.nmf.terms import Sweep, Terms, constant
+from boltzkit.nmf.terms import Sweep, Terms, column_sums, constant
 
 WINDOW = 10
 """Iterations over which progress is judged."""
@@ -60,14 +61,17 @@ class Point(NamedTuple):
 
 
 class Descent:
-    def __init__(self, problem: Problem, activations: Array, components: Array) -> None:
+    """The first `plain_steps` are not accelerated: bold steps from far away end in poor local minima."""
+
+    def __init__(self, problem: Problem, activations: Array, components: Array, plain_steps: int) -> None:
         self._problem, self._xp = problem, namespace(activations)
+        self._plain_steps = plain_steps if problem.is_accelerated else math.inf
         with np.errstate(all="ignore"):
             self.best = self._point = self._weigh(activations, components)
         self._objectives = [self.best.objective]
         self._memories = [self._xp.zeros_like(activations), self._xp.zeros_like(components)]
         self._streak = self._misses = self._xp.zeros_like(self.best.objective, dtype=activations.dtype)
-        self._revival = self._misses + problem.is_accelerated
+        self._revival = self._misses + 1
         if not self._xp.all(self._xp.isfinite(self.best.numerator)):
             raise ValueError("The starting W @ H is zero, or next to it, where the data is not. Make W and H positive.")
 
@@ -92,9 +96,9 @@ class Descent:
 
     def _pace(self) -> Pace:
         xp, streak, misses, beta = self._xp, self._streak, self._misses, self._problem.beta
-        if not self._problem.is_accelerated:
+        if self.n_iter < self._plain_steps:
             # Févotte and Idier's exponent descends by itself, but an L2 penalty can make it overshoot.
-            return Pace(0.5**misses / max(2 - beta, 1, beta - 1), streak * 0, self._revival)
+            return Pace(0.5**misses / max(2 - beta, 1, beta - 1), streak * 0, streak * 0)
         exponent = xp.where(streak > 0, constant(_BOLD_EXPONENT, self.best.numerator), 0.5 ** (misses - 1).clip(0))
         momentum = ((streak - 1) / (streak + 1)).clip(0, _MOST_MOMENTUM)
         return Pace(exponent, momentum, self._revival * (misses == 0))
@@ -106,7 +110,19 @@ class Descent:
         if problem.components:
             terms = problem.components.sweep(components, activations, False)
             components, memories[1] = self._improve(problem.components, components, memories[1], terms, pace)
+            if problem.is_accelerated and not problem.by_columns:
+                self._balance(activations, components, problem.components)
         return self._weigh(activations, components)
+
+    def _balance(self, activations: Array, components: Array, half: Half) -> None:
+        """The loss is blind to size moving between W and H, so momentum would run off that way to overflow."""
+        shift = balancing(self._problem.activations.penalty, activations, half.penalty, components)
+        if shift is None:
+            shift = column_sums(components) / column_sums(self._point.components)
+        shift = self._xp.where((self._streak > 0) & (shift > 0), shift, constant(1, shift))
+        shift[:, : half.n_fixed] = 1
+        activations *= shift
+        components /= shift
 
     def _improve(self, half: Half, factor: Array, memory: Array, terms: Terms, pace: Pace) -> tuple[Array, Array]:
         problem, xp = self._problem, self._xp

@@ -17,7 +17,7 @@ from boltzkit.compute.random import generator, root_key
 from boltzkit.compute.threads import serial_blas
 from boltzkit.nmf.activations import solve_activations
 from boltzkit.nmf.cells import Cells, survey, unknown_lines
-from boltzkit.nmf.fitting import Fit, factorise
+from boltzkit.nmf.fitting import Fit, divergence, factorise
 from boltzkit.nmf.objective import Settings
 from boltzkit.nmf.parameters import FLOATS, read_factor, read_parameters
 from boltzkit.nmf.starts import Factors, random_start, svd_start, with_fixed
@@ -287,7 +287,13 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._keep(best)
         self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
         self.floor_, self.n_samples_seen_ = cells.floor, cells.values.shape[0]
-        return best.activations
+        if not (best.converged and settings.is_accelerated):
+            return best.activations
+        # A row can have several local minima. Solving afresh finds the one that `transform` will.
+        activations = self._transform(cells, settings)
+        with serial_blas():
+            self.loss_ = max(divergence(cells, activations, self.components_, settings), 0.0)
+        return activations
 
     def _keep(self, fit: Fit) -> None:
         self.components_, self.loss_ = fit.components, max(fit.loss, 0.0)

@@ -7,12 +7,12 @@ import numpy as np
 
 from boltzkit.compute.device import host
 from boltzkit.nmf.cells import Cells
-from boltzkit.nmf.descent import WINDOW, Descent, Half, Point, Problem
+from boltzkit.nmf.descent import WINDOW, Descent, Half, Problem
 from boltzkit.nmf.objective import Settings
 from boltzkit.nmf.starts import Factors, without_zeros
-from boltzkit.nmf.sweeps import Place
 from boltzkit.nmf.terms import least
 
+_PLAIN_STEPS = 5
 _FARTHEST_START = 1e6  # a start's product may be this many times too large or small before it is rescaled
 
 
@@ -53,7 +53,9 @@ def factorise(
     for_W, for_H = settings.sweeps(cells, rank, place)
     halves = Half(for_W, penalty_W), Half(for_H, penalty_H, n_fixed)
     descent = Descent(
-        Problem(*halves, settings.beta, settings.is_accelerated, by_columns, place), *map(place.put, (W, H))
+        Problem(*halves, settings.beta, settings.is_accelerated, by_columns, place),
+        *map(place.put, (W, H)),
+        0 if by_columns else _PLAIN_STEPS,
     )
     del W, H
     converged = False
@@ -65,15 +67,16 @@ def factorise(
     del descent
     with np.errstate(all="ignore"):
         shares = host(for_H(best.components, best.activations, False).denominator * best.components)
-    loss = _loss(best, cells, settings, place) * unit_loss
     components = _in_units(host(best.components).T, unit_H, cells)
     components[:n_fixed] = start[1][:n_fixed]
     activations = _in_units(host(best.activations), unit_W, cells)
+    is_rough = settings.is_quadratic(cells) and place.dtype == np.float32
+    loss = divergence(cells, activations, components, settings) if is_rough else float(best.loss) * unit_loss
     return Fit(activations, components, shares.T * np.float64(unit_loss), loss, curve, converged)
 
 
 def _depth(components: np.ndarray) -> float:
-    return float(without_zeros(components / components.mean(dtype=np.float64)).mean(axis=0).min())
+    return float(without_zeros(components.T / components.mean(dtype=np.float64)).mean(axis=1).min())
 
 
 def _scaled_start(start: Factors, unit_W: float, unit_H: float, n_fixed: int, moves_zeros: bool) -> Factors:
@@ -91,10 +94,11 @@ def _in_units(factor: np.ndarray, unit: float, cells: Cells) -> np.ndarray:
     return np.ascontiguousarray(factor * np.float64(unit), cells.values.dtype)
 
 
-def _loss(best: Point, cells: Cells, settings: Settings, place: Place) -> float:
-    if not settings.is_quadratic(cells) or place.dtype == np.float64:
-        return float(best.loss)
+def divergence(cells: Cells, activations: np.ndarray, components: np.ndarray, settings: Settings) -> float:
+    """The loss of factors in the user's units."""
     # In float32, the Frobenius shortcut has too few digits for a close fit.
-    place = replace(place, dtype=np.float64)
-    (sweep,) = settings.sweeps(cells, best.components.shape[1], place, count=1)
-    return float(sweep(place.put(host(best.activations)), place.put(host(best.components)), True).losses.sum())
+    place = settings.place(cells, np.float64 if settings.is_quadratic(cells) else cells.values.dtype)
+    unit = np.float64(components.mean(dtype=np.float64) or 1)
+    (sweep,) = settings.sweeps(cells, len(components), place, count=1)
+    terms = sweep(place.put(activations * (unit / cells.scale)), place.put(components.T / unit), True)
+    return float(terms.losses.sum()) * cells.scale**settings.beta

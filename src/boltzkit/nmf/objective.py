@@ -15,7 +15,7 @@ from boltzkit.nmf.terms import Sweep
 
 _FINEST_FLOAT32_TOL = 1e-6
 _FLOAT32_RANGE = 1e30  # of cells around their mean, and of the mean around 1
-_FLOAT32_DEPTH = 1e-15  # the least share of the mean that a float32 model can come down to
+_FLOAT32_DEPTH = 1e-13  # the least share of the mean that a float32 model can come down to
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,8 @@ class Settings:
 
 
 def _depth(cells: Cells) -> float:
-    """About how far below the mean the model must go: the quietest row at the quietest column."""
+    """About how far below the mean the model must go: the peak of the quietest row or column."""
     if cells.smallest > _FLOAT32_DEPTH * cells.scale or cells.is_sparse:
         return cells.smallest / cells.scale
     row, column = (float(np.fmin.reduce(np.fmax.reduce(cells.values, axis), None)) / cells.scale for axis in (1, 0))
-    return max(row * column, cells.smallest / cells.scale)
+    return max(min(row, column), cells.smallest / cells.scale)

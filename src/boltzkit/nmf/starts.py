@@ -63,4 +63,7 @@ def with_fixed(start: Factors, fixed: np.ndarray | None) -> Factors:
 
 def without_zeros(factor: np.ndarray) -> np.ndarray:
     """For a factor in solvers' units. Multiplying cannot move a zero, and a model of zero has no finite loss."""
-    return np.where(factor > 0, factor, 1e-8)
+    if factor.all():
+        return factor
+    sizes = factor.mean(axis=0)
+    return np.where(factor > 0, factor, 1e-8 * np.where(sizes > 0, sizes, 1))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from boltzkit.compute.arrays import Array, namespace
-from boltzkit.nmf.terms import Terms, constant, least_of, row_sums
+from boltzkit.nmf.terms import Terms, column_sums, constant, least_of, row_sums
 
 _MOST_COASTING = 0.5  # momentum moves an entry's logarithm by no more than this
 
@@ -47,6 +47,17 @@ class Penalty:
         if self.anchor is not None:
             numerator, denominator = numerator + self.counts / factor, denominator + self.counts / self.anchor
         return terms._replace(numerator=numerator, denominator=denominator)
+
+
+def balancing(of_W: Penalty, W: Array, of_H: Penalty, H: Array) -> Array:
+    """A row s for which W * s and H / s are penalised less: one Newton step in log s. None if there is no least."""
+    if of_W.l1 is None or of_H.l1 is None or of_H.anchor is not None:
+        return None
+    slope = curvature = 0
+    for sign, penalty, factor in ((1, of_W, W), (-1, of_H, H)):
+        linear, square = penalty.l1 * column_sums(factor), penalty.l2 * column_sums(factor * factor)
+        slope, curvature = slope + sign * (linear + square), curvature + linear + 2 * square
+    return namespace(W).exp(-slope / curvature)
 
 
 def multiply(factor: Array, velocity: Array, terms: Terms, pace: Pace) -> tuple[Array, Array]:

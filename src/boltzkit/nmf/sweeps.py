@@ -158,7 +158,7 @@ class GramSweep:
         self._height = height if place.device.is_numpy else rows
         starts = range(0, rows, self._height)
         self._bands = [values[start : start + self._height] for start in starts] if len(starts) > 1 else [values]
-        self._other = self._product = self._gram = None
+        self._other: Array = None
 
     @functools.cached_property
     def _half_squares(self) -> Array:
@@ -174,13 +174,14 @@ class GramSweep:
         if other is not self._other:  # the same while only `own` is solved for
             self._other, self._product = other, self._multiply(own, other)
             precise = xp.astype(other, xp.float64, copy=False)
-            self._gram = precise.T @ precise
-        gram = xp.astype(self._gram, own.dtype, copy=False)
+            self._precise_gram = precise.T @ precise
+            self._gram = xp.astype(self._precise_gram, own.dtype, copy=False)
+        gram = self._gram
         if not with_losses:
             return Terms(self._product, own @ gram, None, gram)
         # The loss is a small difference of large terms.
         precise = xp.astype(own, xp.float64, copy=False)
-        denominator = precise @ self._gram
+        denominator = precise @ self._precise_gram
         losses = self._half_squares + xp.einsum("ij,ij->i", precise, denominator / 2 - self._product)
         return Terms(self._product, xp.astype(denominator, own.dtype, copy=False), xp.abs(losses), gram)
 
