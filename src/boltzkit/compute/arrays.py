@@ -1,8 +1,13 @@
 """Helpers for array code that is written once for any array library."""
 
+import functools
+import sys
+from collections.abc import Callable
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
+import scipy.special
 from array_api_compat import array_namespace, device
 
 Array = Any
@@ -18,14 +23,40 @@ def like(values: Any, model: Array) -> Array:
     return namespace(model).asarray(values, dtype=model.dtype, device=device(model))
 
 
+def special(array: Array) -> Any:
+    """The module of special functions for this array; the two share their names."""
+    return scipy.special if isinstance(array, np.ndarray | np.generic) else sys.modules["torch"].special
+
+
+def fused(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Make an element-wise function of arrays one kernel on a GPU."""
+
+    @functools.cache
+    def compiled() -> Callable[..., Array]:
+        return sys.modules["torch"].compile(function, dynamic=True) if find_spec("triton") else function
+
+    @functools.wraps(function)
+    def call(first: Array, *others: Any) -> Array:
+        on_gpu = getattr(first, "is_cuda", False) and not sys.modules["torch"].compiler.is_compiling()
+        return (compiled() if on_gpu else function)(first, *others)
+
+    return call
+
+
+@fused
 def softplus(x: Array) -> Array:
     xp = namespace(x)
-    return xp.maximum(x, like(0, x)) + xp.log1p(xp.exp(-xp.abs(x)))
+    return x.clip(min=0) + xp.log1p(xp.exp(-xp.abs(x)))
 
 
 def sigmoid(x: Array) -> Array:
-    xp = namespace(x)
-    return 1 / (1 + xp.exp(xp.minimum(-x, like(80, x))))
+    # For NumPy this is several times faster than SciPy's expit.
+    return 1 / (1 + np.exp((-x).clip(max=80))) if isinstance(x, np.ndarray | np.generic) else x.sigmoid()
+
+
+@fused
+def draw_bits(field: Array, uniform: Array) -> Array:
+    return namespace(field).astype(uniform < sigmoid(field), field.dtype)
 
 
 def logsumexp(x: Array, axis: int = -1) -> Array:

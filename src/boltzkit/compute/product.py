@@ -7,6 +7,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 
 from boltzkit.compute.jit import inline, subroutine
 from boltzkit.compute.simd import (
@@ -18,7 +19,6 @@ from boltzkit.compute.simd import (
     lane_numbers,
     load,
     loader,
-    lowest_one,
     mask_bits,
     store,
 )
@@ -72,17 +72,18 @@ if HAS_AVX512:
         return count + count_ones(mask_bits(mask))
 
 else:
+    _ONES_OF_BYTE = np.array([np.resize(np.flatnonzero(byte >> np.arange(8) & 1), 8) for byte in range(256)], np.uint32)
+    _load_positions = loader(8, types.uint32)
 
     @inline
     def _append(left: Any, row: int, count: int, column: int, entries: Any) -> Any:
+        """Without branches, which would be mispredicted. The coefficients stay in place, for `accept` to gather."""
         store(left.incoming, (row, column), entries)
         bits = mask_bits(entries != 0.0)
-        while bits:
-            position = column + lowest_one(bits)
-            left.incoming[row, np.uint64(count)] = left.incoming[row, np.uint64(position)]
-            left.positions[row, np.uint64(count)] = position
-            bits &= bits - 1
-            count += 1
+        for half in (0, 8):
+            byte = bits >> half & 255
+            store(left.positions, (row, count), _load_positions(_ONES_OF_BYTE, (byte, 0)) + (column + half))
+            count += count_ones(byte)
         return count
 
 
@@ -105,6 +106,10 @@ def accept(left: Any, row: int, product_is_current: bool) -> None:
             listed = new - load(left.values, (row, column)) if form == _CHANGES else new
             count = _append(left, row, count, column, listed)
         store(left.values, (row, column), new)
+    if not HAS_AVX512:
+        for entry in range(np.uint64(count)):
+            at = (np.uint64(row), entry)
+            left.incoming[at] = left.incoming[at[0], left.positions[at]]
     left.counts[row], left.forms[row] = count, form
 
 

@@ -22,8 +22,11 @@ def progress_bar(shown: bool) -> Iterator[Callable[[float, str], None]]:
 
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[Callable[[], None]]:
-    """Hold Ctrl-C back until the given function is called, where state is whole. A second one acts at once."""
+def deferred_interrupt(agree: Callable[[bool], bool] = bool) -> Iterator[Callable[[], None]]:
+    """Hold Ctrl-C back until the given function is called, where state is whole. A second one acts at once.
+
+    `agree` lets several processes stop at the same place.
+    """
     pressed = []
 
     def on_signal(*_: object) -> None:
@@ -32,7 +35,7 @@ def deferred_interrupt() -> Iterator[Callable[[], None]]:
             raise KeyboardInterrupt
 
     def allow() -> None:
-        if pressed:
+        if agree(bool(pressed)):
             raise KeyboardInterrupt
 
     is_ours = (

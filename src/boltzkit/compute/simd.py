@@ -134,17 +134,17 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: int) 
     return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), lanes).as_pointer())
 
 
-def loader(lanes: int) -> Any:
-    """Make `load(array, index)`, which reads `lanes` float32 or uint8 along the last axis as float32."""
-    vector = Vector(types.float32, lanes)
+def loader(lanes: int, dtype: types.Type = types.float32) -> Any:
+    """Make `load(array, index)`, which reads `lanes` of `dtype` along the last axis. uint8 reads as float32."""
+    vector = Vector(dtype, lanes)
 
     @intrinsic
     def load(_: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             value = builder.load(_address(context, builder, signature, args, lanes), align=1)
-            return value if array.dtype == types.float32 else builder.uitofp(value, context.get_value_type(vector))
+            return value if array.dtype == dtype else builder.uitofp(value, context.get_value_type(vector))
 
-        return (vector(array, index), emit) if array.dtype in (types.float32, types.uint8) else None
+        return (vector(array, index), emit) if array.dtype in (dtype, types.uint8) else None
 
     return load
 

@@ -1,6 +1,7 @@
 """Annealing between an independent base model and an RBM, along a path that spends steps where they help."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Path:
         edges = self._edges()
         betas = np.interp(np.arange(self.n_steps + 1), edges, _KNOTS)
         ends = np.rint(edges).astype(int)
-        return [betas[start : stop + 1] for start, stop in zip(ends, ends[1:], strict=False)]
+        return [betas[start : stop + 1] for start, stop in pairwise(ends)]
 
     def adapted(self, variances: np.ndarray, n_steps: int) -> "Path":
         """A stretch's variance falls as one over its steps, so the best steps go as √(variance × steps)."""

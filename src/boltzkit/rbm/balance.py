@@ -13,11 +13,12 @@ from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive
 from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import CHARTING_SWEEPS, Atlas, chart
-from boltzkit.rbm.model import Base, Model
-from boltzkit.rbm.training import Trainer
+from boltzkit.rbm.model import Model
+from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.units import Layer
 
 _SHARE = 0.02  # of the work of training, for each weighing
+_LEAST_UPDATES = 200  # sooner, no modes have parted
 _MOST_ROUNDS = 5
 _DATA_CELLS = 4_000_000
 _LEAST_CHAINS, _MOST_CHAINS = 16, 256  # a territory
@@ -28,8 +29,10 @@ _GAIN_WORTH_ANOTHER_ROUND = 0.02
 def balance_if_due(trainer: Trainer) -> float:
     """Balance at the end of a plan that asks for it, and return the work spent."""
     training = trainer.training
+    if not (training.recipe.balancing and training.finished and training.updates >= _LEAST_UPDATES):
+        return 0.0
     # Modes of a model with continuous units on both layers are not held apart by saturated units.
-    if not training.recipe.balancing or not training.finished or training.learner.model.unbounded_weights.size:
+    if training.learner.model.unbounded_weights.size:
         return 0.0
     cost = sweep_cost(training.learner.model)
     work = training.updates * training.recipe.work_of_update(training.learner.model.visible.size)

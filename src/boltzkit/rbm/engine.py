@@ -1,60 +1,95 @@
-"""Sends work to the kernels where they apply, and to array code elsewhere."""
+"""Sends work to the kernels where they apply, to array code elsewhere, and shares it between processes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.device import Device, host
+from boltzkit.compute.random import derive
+from boltzkit.compute.ranks import Ranks
 from boltzkit.compute.threads import for_each_slice, serial_blas
+from boltzkit.rbm.array_updater import ArrayUpdater
 from boltzkit.rbm.chains import Chains, Walk, Walked, walk
 from boltzkit.rbm.kernels.layout import has_kernels
 from boltzkit.rbm.kernels.updater import KernelUpdater
 from boltzkit.rbm.kernels.walker import Walker
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.update import ArrayUpdater, Learner, Rule
+from boltzkit.rbm.shared_updater import SharedUpdater
+from boltzkit.rbm.update import Learner, Rule, Updater
 
-_CELLS_A_SLICE = 250_000
+_CELLS_A_SLICE, _CELLS_A_SLICE_ON_A_DEVICE = 250_000, 50_000_000
 
 
 @dataclass(frozen=True)
 class Engine:
     threads: int = 1
     compiled: bool = True
+    device: Device = field(default_factory=Device)
+    ranks: Ranks = field(default_factory=Ranks)
 
-    def _walker(self, model: Model) -> Walker | None:
-        if not (self.compiled and has_kernels(model)):
-            return None
+    def _uses_kernels(self, model: Model) -> bool:
+        return self.compiled and self.device.is_numpy and has_kernels(model)
+
+    def _walker(self, model: Model) -> Walker:
         if "walker" not in model.prepared:
             model.prepared["walker"] = Walker(model)
-        walker: Walker = model.prepared["walker"]
-        return walker
+        return model.prepared["walker"]
 
     def walk(self, model: Model, chains: Chains, plan: Walk) -> Walked:
-        if walker := self._walker(model):
-            return walker.walk(chains, plan, self.threads)
+        count, rungs, ranks = len(chains.visible), len(plan.ladder), self.ranks
+        if ranks.size == 1 or count < ranks.size * rungs:
+            return self._walk_here(model, chains, plan)
+        own = ranks.share(count, rungs)
+        if not self._uses_kernels(model):  # only the kernels give each chain a stream of its own
+            plan = replace(plan, key=derive(plan.key, ranks.rank))
+        start = Chains._make(layer if layer is None else layer[own] for layer in chains)
+        ends, *records = self._walk_here(model, start, plan.part(own, count))
+        visible, hidden, log_weights, swaps = (ranks.gather(part, count, rungs) for part in (*ends, *records))
+        return Walked(Chains(visible, hidden), log_weights, swaps)
+
+    def _walk_here(self, model: Model, chains: Chains, plan: Walk) -> Walked:
+        if self._uses_kernels(model):
+            return self._walker(model).walk(chains, plan, self.threads)
         with serial_blas():
-            return walk(model, chains, plan)
+            return walk(model.on(self.device), chains, plan, self.device)
 
     def hidden_means(self, model: Model, take: Callable[[slice], np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
-        means = np.empty((n_rows, model.hidden.size), dtype)
-        if walker := self._walker(model):
-            walker.hidden_means(take, means, self.threads)
+        means, width, there = (
+            np.empty((n_rows, model.hidden.size), dtype),
+            sum(model.weights.shape),
+            model.on(self.device),
+        )
+
+        def compute(rows: slice) -> np.ndarray:
+            visible = self.device.put(take(rows), None if self.device.is_numpy else np.float32)
+            return host(model.hidden.mean(there.hidden_field(visible)))
+
+        if self._uses_kernels(model):
+            self._walker(model).hidden_means(take, means, self.threads)
         else:
-            self.fill(means, lambda rows: model.hidden.mean(model.hidden_field(take(rows))), sum(model.weights.shape))
+            self.fill(means, compute, width, _CELLS_A_SLICE if self.device.is_numpy else _CELLS_A_SLICE_ON_A_DEVICE)
         return means
 
-    def updater(self, learner: Learner, rule: Rule, rungs: int) -> ArrayUpdater | KernelUpdater:
-        if self.compiled and has_kernels(learner.model):
-            return KernelUpdater(learner, rule, rungs, self.threads)
-        return ArrayUpdater(learner, rule)
+    def updater(self, learner: Learner, rule: Rule, rungs: int) -> Updater:
+        average = self.ranks.average if self.ranks.size > 1 else None
 
-    def fill(self, result: np.ndarray, compute: Callable[[slice], np.ndarray], cells_a_row: int) -> np.ndarray:
+        def make(learner: Learner, rule: Rule) -> Updater:
+            if self._uses_kernels(learner.model):
+                return KernelUpdater(learner, rule, rungs, self.threads, average)
+            return ArrayUpdater(learner, rule, self.device, average)
+
+        return SharedUpdater(learner, rule, rungs, self.ranks, make) if average else make(learner, rule)
+
+    def fill(
+        self, result: np.ndarray, compute: Callable[[slice], np.ndarray], cells_a_row: int, cells: int = _CELLS_A_SLICE
+    ) -> np.ndarray:
         """Fill `result` from array code, in slices that stay in cache and do not depend on the threads."""
 
         def work(rows: slice) -> None:
             result[rows] = compute(rows)
 
         with serial_blas():
-            for_each_slice(work, len(result), max(1, _CELLS_A_SLICE // cells_a_row), self.threads)
+            for_each_slice(work, len(result), max(1, cells // cells_a_row), self.threads)
         return result

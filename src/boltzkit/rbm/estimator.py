@@ -44,6 +44,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         epoch, score, reconstruction_error, hidden_activity, learning_rate and seconds.
     trials_ : list of dicts
         What the automatic policy tried. Each choice is kept under its parameter's name, as in `l1_`.
+    notes_ : dict
+        Your own JSON data, saved with the model. The command line keeps the shape of images here.
     """
 
     __doc__ = (__doc__ or "") + (RBMParameters.__doc__ or "")

@@ -1,6 +1,6 @@
 """`fit` and `partial_fit`: from the user's data to a published model."""
 
-import time
+import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
@@ -9,27 +9,28 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from boltzkit import storage
-from boltzkit.compute.progress import deferred_interrupt, progress_bar
+from boltzkit.compute.device import find_device
 from boltzkit.compute.random import root_key
+from boltzkit.compute.ranks import join
 from boltzkit.compute.threads import count_threads, serial_blas
-from boltzkit.rbm import persistence
-from boltzkit.rbm.balance import balance_if_due
+from boltzkit.rbm import persistence, stream
 from boltzkit.rbm.columns.choose import fit_encoding
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.feed import Feed, Shuffled
 from boltzkit.rbm.fitted import Fitted, Parameters, publish
 from boltzkit.rbm.monitor import Monitor
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.policy import Policy
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows, split_weights
-from boltzkit.rbm.settings import UNLIMITED_EPOCHS, checked, first_recipe, resumed_recipe
-from boltzkit.rbm.training import Trainer, Training
+from boltzkit.rbm.settings import checked, first_recipe, resumed_recipe
+from boltzkit.rbm.supervisor import Supervisor
+from boltzkit.rbm.trainer import Trainer
+from boltzkit.rbm.training import Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
-_MOST_RECORDS = 200
-_SECONDS_BETWEEN_CHECKPOINTS = 10
 _CHOICES = (
     *("n_components", "method", "k", "n_chains", "batch_size", "optimizer"),
     *("learning_rate", "learning_rate_decay", "l1", "sigma_learning_rate"),
@@ -44,6 +45,7 @@ class TrainableRBM(RBMParameters):
     intercept_hidden_: np.ndarray
     sigma_: np.ndarray
     trials_: list[dict[str, Any]]
+    notes_: dict[str, Any]
     _fitted: Fitted
     _training: Training | None
     _key: int
@@ -63,7 +65,8 @@ class TrainableRBM(RBMParameters):
         Parameters
         ----------
         X : array, sparse matrix or data frame of shape (n_rows, n_columns)
-            NaN or null marks a missing cell.
+            NaN or null marks a missing cell. A large memory map, HDF5 data set or `boltzkit.io.open_rows`
+            source is streamed.
         y : ignored
         sample_weight : array of shape (n_rows,), optional
         callback : function of the estimator, optional
@@ -71,69 +74,34 @@ class TrainableRBM(RBMParameters):
         checkpoint : path, optional
             The model is saved here every ten seconds, and when training stops for any reason but an error.
         """
-        began, settings = time.perf_counter(), self._settings()
-        resuming = self.warm_start and hasattr(self, "_fitted")
-        encoding, rows = self._read_for_training(X, sample_weight, resuming)
-        rows, key = rows.for_many_passes(), self._key if resuming else root_key(self.random_state)
-        recipe, begin = first_recipe(settings, encoding.layer, len(rows), streaming=False), self._starter(encoding, key)
-        policy = Policy(settings, recipe, rows, begin, self._engine(), key, began)
-        trainer: Trainer | None = None
-        saved = time.perf_counter()
+        settings, engine = self._settings(), self._engine()
+        began, resuming = engine.ranks.now(), self.warm_start and hasattr(self, "_fitted")
+        key = self._key if resuming else int(engine.ranks.first(root_key(self.random_state)))
+        encoding, rows, feed = self._open(X, sample_weight, resuming, key)
+        n_rows, begin = feed.n_draws if feed else len(rows), self._starter(encoding, key)
+        recipe = first_recipe(settings, encoding.layer, n_rows, streaming=False)
+        policy = Policy(settings, recipe, rows, n_rows, begin, engine, key, began)
+        earlier_trials = self.trials_ if resuming else []
 
-        def publish_now() -> None:
-            nonlocal saved
-            if trainer:
-                trainer.remember_gaps()
-                trainer.drop_anchors()
-            if training := trainer.training if trainer else policy.best:
-                self._publish(training, encoding, key, policy.trials or (self.trials_ if resuming else []))
-                training.is_trial = trainer is None
-                if checkpoint and (stopping or time.perf_counter() - saved > _SECONDS_BETWEEN_CHECKPOINTS):
-                    self.save(checkpoint)
-                    saved = time.perf_counter()
+        def publish(trainer: Trainer) -> None:
+            self._publish(trainer.training, encoding, key, policy.trials or earlier_trials)
 
-        def finish(trainer: Trainer) -> bool:
-            """Return whether the plan ran to its end."""
-            training, monitor = trainer.training, Monitor(trainer)
-            while not training.finished:
-                for _ in trainer.advance(trainer.epochs_in_round(_MOST_RECORDS)):
-                    balance_if_due(trainer)
-                    if training.update_in_round == 0:
-                        monitor.record()
-                    report(training.progress, _progress_words(training))
-                    allow_interrupt()
-                    if checkpoint and time.perf_counter() - saved > _SECONDS_BETWEEN_CHECKPOINTS:
-                        publish_now()
-                if callback:
-                    publish_now()
-                    if callback(self):
-                        return False
-            return True
+        def save() -> None:
+            if checkpoint and engine.ranks.rank == 0:
+                self.save(checkpoint)
 
-        stopping = False
-        with deferred_interrupt() as allow_interrupt, progress_bar(bool(self.verbose)) as report, serial_blas():
-            try:
-                training = self._resumed(recipe, rows, streaming=False) if resuming else None
-                if training is None:
-                    for _ in policy.choose():
-                        report(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
-                        allow_interrupt()
-                    training = begin(policy.recipe, rows)
-                trainer = Trainer(training, rows, self._engine())
-                finish(trainer)
-            except KeyboardInterrupt:
-                stopping = True
-                publish_now()
-                raise
-            stopping = True
-            publish_now()
+        with serial_blas():
+            resumed = self._resumed(recipe, rows, streaming=False) if resuming else None
+            run = Supervisor(policy, feed, publish, save if checkpoint else None, callback and (lambda: callback(self)))
+            run.carry_out(resumed, show_progress=bool(self.verbose) and engine.ranks.rank == 0)
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Make one pass over a chunk of rows. The first chunk fixes the columns' types, labels and scales."""
         settings, resuming = self._settings(), hasattr(self, "_fitted")
         encoding, rows = self._read_for_training(X, sample_weight, resuming)
-        key = self._key if resuming else root_key(self.random_state)
+        engine = self._engine()
+        key = self._key if resuming else int(engine.ranks.first(root_key(self.random_state)))
         recipe = first_recipe(settings, encoding.layer, len(rows), streaming=True)
         with serial_blas():
             training = self._resumed(recipe, rows, streaming=True) if resuming else None
@@ -141,8 +109,9 @@ class TrainableRBM(RBMParameters):
                 training = self._starter(encoding, key)(recipe, rows)
             else:
                 training.see(rows)
-            trainer = Trainer(training, rows, self._engine())
-            for _ in trainer.advance(1, training.draws_for(rows)):
+            trainer = Trainer(training, rows, engine)
+            trainer.feed = Shuffled(trainer.rows, training.draws_for(rows))
+            for _ in trainer.advance():
                 pass
             training.gap_values = None
             trainer.drop_anchors(min(1.0, 4 * len(rows) / training.n_rows))
@@ -162,6 +131,7 @@ class TrainableRBM(RBMParameters):
             "fitted": persistence.plain_fitted(fitted),
             "training": persistence.plain_training(self._training),
             "state": {"_key": self._key, "_draws": self._draws, "trials_": self.trials_},
+            "notes": self.notes_,
         }
 
     @classmethod
@@ -172,13 +142,31 @@ class TrainableRBM(RBMParameters):
         estimator._key, estimator._draws, estimator.trials_ = (
             content["state"][name] for name in ("_key", "_draws", "trials_")
         )
+        estimator.notes_ = dict(content["notes"])
         return estimator
 
     def _settings(self) -> dict[str, Any]:
         return checked({name: getattr(self, name) for name in self.__dataclass_fields__})
 
     def _engine(self) -> Engine:
-        return Engine(count_threads(self.n_jobs))
+        device = find_device(self.device)
+        if not self.distributed:
+            return Engine(count_threads(self.n_jobs), device=device)
+        ranks, on_this_machine = join(device), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        threads = count_threads(self.n_jobs) if self.n_jobs else max(1, count_threads(None) // on_this_machine)
+        return Engine(threads, device=ranks.device, ranks=ranks)
+
+    def _open(self, X: Any, sample_weight: Any, resuming: bool, key: int) -> tuple[Encoding, Rows, Feed | None]:
+        """Data larger than memory gives a feed, and the rows are then a sample of it."""
+        if not (stream.is_source(X) and stream.is_large(X)):
+            encoding, rows = self._read_for_training(X[:] if stream.is_source(X) else X, sample_weight, resuming)
+            return encoding, rows.for_many_passes(), None
+        if sample_weight is not None:
+            raise ValueError("sample_weight needs the data in memory. Load it first, for example with np.array(X).")
+        owner, (sample, with_extremes) = type(self).__name__, stream.survey(X, self.visible, key)
+        encoding = self._fitted.encoding if resuming else fit_encoding(Table(with_extremes), self.visible, self.whiten)
+        encoding.encode(encoding.read(with_extremes, owner))  # refuses bad values now, not hours later
+        return encoding, encoding.encode(encoding.read(sample, owner)), stream.Stream(X, encoding, owner)
 
     def _read_for_training(self, X: Any, sample_weight: Any, resuming: bool) -> tuple[Encoding, Rows]:
         table = self._fitted.encoding.read(X, type(self).__name__) if resuming else Table(X)
@@ -220,6 +208,7 @@ class TrainableRBM(RBMParameters):
     def _show(self, fitted: Fitted, training: Training | None) -> None:
         """Set the public attributes."""
         self._fitted, self._training = fitted, training
+        self.notes_ = getattr(self, "notes_", {})
         self.components_, self.intercept_visible_, self.intercept_hidden_, self.sigma_ = fitted.parameters.copy()
         self.n_components_ = self._n_features_out = fitted.hidden.size
         self.n_features_in_, names = len(fitted.encoding.types), fitted.encoding.container.names
@@ -244,9 +233,3 @@ class TrainableRBM(RBMParameters):
             if self._training:
                 self._training.was_edited = True
         return self._fitted
-
-
-def _progress_words(training: Training) -> str:
-    planned = f"/{training.recipe.n_iter}" if training.recipe.n_iter < UNLIMITED_EPOCHS else ""
-    scores = training.history.get("score")
-    return f"epoch {training.epoch}{planned}" + (f", pseudo-likelihood {scores[-1]:.1f}" if scores else "")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.compute.arrays import Array, logsumexp, namespace
+from boltzkit.compute.device import Device
 from boltzkit.rbm.units import Layer
 
 
@@ -25,7 +26,7 @@ class Model:
     weights: Array
     visible_bias: Array
     hidden_bias: Array
-    prepared: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    prepared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     """Copies that an engine has laid out for itself; the arrays must not change once it has."""
 
     def hidden_field(self, visible: Array) -> Array:
@@ -63,6 +64,13 @@ class Model:
     def astype(self, dtype: Any) -> "Model":
         """A copy with its own arrays."""
         return replace(self, **{name: np.array(getattr(self, name), dtype, order="C") for name in PARAMETERS})
+
+    def on(self, device: Device) -> "Model":
+        """Itself for NumPy; otherwise a float32 copy, made once."""
+        if not device.is_numpy and device not in self.prepared:
+            arrays = {name: device.put(np.array(getattr(self, name), np.float32)) for name in PARAMETERS}
+            self.prepared[device] = replace(self, **arrays)
+        return self.prepared.get(device, self)
 
     @property
     def unbounded_weights(self) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.likelihood import Conditionals, binarised
-from boltzkit.rbm.training import Trainer
+from boltzkit.rbm.trainer import Trainer
 
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
 _LEAST_ROWS, _MOST_ROWS = 32, 400

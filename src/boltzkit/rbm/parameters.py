@@ -67,7 +67,10 @@ class RBMParameters(BaseEstimator):
         makes them only if `n_iter` is "auto". False holds no rows out.
     warm_start : bool
         Let `fit` finish the plan that an earlier call began.
-    device : "cpu"
+    device : {"cpu", "cuda", "cuda:N", "torch:cpu"}
+        All but "cpu" need PyTorch. A loaded model starts on "cpu".
+    distributed : bool
+        Share the work between the processes of a `torch.distributed` job, which must all make the same calls.
     n_jobs : int or None
         Threads; every usable core by default. The result does not depend on it.
     random_state : int, RandomState, Generator or None
@@ -103,6 +106,7 @@ class RBMParameters(BaseEstimator):
     early_stopping: bool | Auto = "auto"
     warm_start: bool = False
     device: str = "cpu"
+    distributed: bool = False
     n_jobs: int | None = None
     random_state: Any = None
     verbose: int = 0

@@ -17,6 +17,8 @@ from boltzkit.rbm.training import Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 from boltzkit.rbm.update import Learner
 
+_OF_THIS_MACHINE = ("device", "distributed")
+
 
 def _fields(record: Any, *left_out: str) -> dict[str, Any]:
     return {field.name: getattr(record, field.name) for field in fields(record) if field.name not in left_out}
@@ -29,7 +31,7 @@ def _name(name: Any) -> Any:
 
 def plain_parameters(parameters: dict[str, Any], settings: dict[str, Any]) -> dict[str, Any]:
     """Functions are kept as the lists that they give. A generator is dropped: the key drawn from it is saved."""
-    plain = {name: settings[name] for name in parameters}
+    plain = {name: settings[name] for name in parameters if name not in _OF_THIS_MACHINE}
     if isinstance(plain.get("visible"), Mapping):
         plain["visible"] = list(plain["visible"].items())
     if not isinstance(plain["random_state"], int | np.integer):

@@ -61,10 +61,6 @@ class Rows:
         )
 
     @property
-    def uneven_weights(self) -> np.ndarray | None:
-        return None if self.weights is None or self.weights.min() == self.weights.max() else self.weights
-
-    @property
     def piece(self) -> int:
         """How many rows to expand at once."""
         return max(1, _CELLS_A_PIECE // self.n_units)

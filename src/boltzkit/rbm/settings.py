@@ -84,12 +84,11 @@ _CHECKS: dict[str, Check] = {
     "sparsity_cost": _NOT_NEGATIVE,
     "min_sigma": _POSITIVE,
     "early_stopping": _one_of("auto", True, False),
-    "device": _one_of("cpu"),
     "n_jobs": _or(
         None, (lambda value: _is_number(value, numbers.Integral) and value != 0, "a whole number other than 0")
     ),
     "discriminative_weight": _or("auto", _NOT_NEGATIVE),
-    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start"), _FLAG),
+    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start", "distributed"), _FLAG),
 }
 
 
@@ -180,7 +179,7 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         ),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
-        balancing=is_auto(settings["method"]) and is_auto(settings["n_iter"]) and not streaming,
+        balancing=is_auto(settings["method"]) and not streaming,
         max_time=None if streaming else settings["max_time"],
     )
 

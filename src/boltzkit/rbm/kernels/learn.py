@@ -12,7 +12,7 @@ from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VAR
 
 # Rows of the two tables of vectors, one for each layer. Both start with the optimiser's memory of the bias.
 VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
-ACTIVITY = 4
+ACTIVITY, BATCH_ACTIVITY = 4, 5
 LOG_SIGMA, SIGMA_VELOCITY, SIGMA_SQUARE, LEAST_LOG_SIGMA, SCALE, SIGMA_GRADIENT, SHIFT, IS_GAUSSIAN = range(4, 12)
 TABLE_ROWS = 12
 
@@ -29,6 +29,7 @@ class Memory(NamedTuple):
     shares: np.ndarray  # each member's weight in the gradient
     shifts: np.ndarray  # for each block of visible units, what its step takes from the hidden biases
     numbers: np.ndarray  # 0, 1, 2, ...
+    gradient: np.ndarray  # of all the weights, if processes must sum it; otherwise it has no rows
 
 
 class Scratch(NamedTuple):
@@ -65,7 +66,7 @@ def _vector_direction(table: Any, source: int, memory: int, column: int, rule: A
 
 @subroutine
 def weigh_hidden(memory: Any, rule: Any, first: int, last: int, batch: int) -> None:
-    """Turn the members' hidden means into their pull on these hidden units, and track the activity."""
+    """Turn the members' hidden means into their pull on these hidden units."""
     table, pull = memory.hidden, memory.pull
     for column in range(first, last, LANES):
         activity = load(table, (ACTIVITY, column))
@@ -84,7 +85,7 @@ def weigh_hidden(memory: Any, rule: Any, first: int, last: int, batch: int) -> N
             store(pull, (member, column), centred)
         store(table, (GRADIENT, column), total)
         store(table, (OFFSET, column), offset)
-        store(table, (ACTIVITY, column), activity + (seen / batch - activity) * (1 - ACTIVITY_DECAY))
+        store(table, (BATCH_ACTIVITY, column), seen / batch)
 
 
 @inline
@@ -123,14 +124,11 @@ def mirror(visible: Any, hidden: Any, numbers: Any, first: int, last: int) -> No
 
 
 @subroutine
-def learn_block(
-    visible: Any, hidden: Any, v: Any, memory: Any, scratch: Any, rule: Any, block: int, width: int, rates: Any
+def find_gradient(
+    visible: Any, v: Any, memory: Any, columns: Any, gradient: Any, first: int, last: int, width: int
 ) -> None:
-    """Update all that belongs to one block of visible units."""
-    rate, sigma_rate, momentum, _ = rates
-    table, columns = memory.visible, scratch.columns
-    first = block * len(scratch.gradient)
-    last = min(first + len(scratch.gradient), v.states.width)
+    """Of all that belongs to a block of visible units. The weights' goes to the first rows of `gradient`."""
+    table = memory.visible
     for unit in range(first, last, LANES):
         total = squares = fill(0.0)
         for member in range(columns.width):
@@ -144,9 +142,26 @@ def learn_block(
             transpose(v.states.values, memory.members, member, unit, columns.incoming, unit - first)
     for row in range(last - first):
         accept(columns, row, row < 0)
-    multiply(columns, first - first, last - first, memory.pull, width, scratch.gradient)
+    multiply(columns, first - first, last - first, memory.pull, width, gradient)
+
+
+@subroutine
+def step_block(
+    visible: Any,
+    hidden: Any,
+    memory: Any,
+    rule: Any,
+    gradient: Any,
+    block: int,
+    first: int,
+    last: int,
+    width: int,
+    rates: Any,
+) -> None:
+    rate, sigma_rate, momentum, _ = rates
+    table = memory.visible
     for unit in range(first, last):
-        _step_weights(visible.weights, memory, rule, scratch.gradient, unit - first, unit, block, width, rates)
+        _step_weights(visible.weights, memory, rule, gradient, unit - first, unit, block, width, rates)
     mirror(visible, hidden, memory.numbers, first, last)
     for unit in range(first, last, LANES):
         change = _vector_direction(table, np.int64(GRADIENT), np.int64(VELOCITY), unit, rule, momentum) * rate
@@ -169,3 +184,6 @@ def learn_hidden_bias(hidden: Any, memory: Any, rule: Any, width: int, rates: An
             change -= load(memory.shifts, (block, column))
             store(memory.shifts, (block, column), fill(0.0))
         store(hidden.bias, column, load(hidden.bias, column) + change)
+        activity = load(memory.hidden, (ACTIVITY, column))
+        activity += (load(memory.hidden, (BATCH_ACTIVITY, column)) - activity) * (1 - ACTIVITY_DECAY)
+        store(memory.hidden, (ACTIVITY, column), activity)

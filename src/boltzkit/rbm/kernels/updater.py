@@ -1,7 +1,8 @@
 """Makes a whole run of updates inside one kernel, which a team of threads enters together.
 
 An update has four phases: sample (by groups of rows), weigh (by hidden units), learn (by blocks of
-visible units) and the hidden biases.
+visible units) and the hidden biases. Where processes sum their gradients, the kernel is left for that
+halfway through the third.
 """
 
 import math
@@ -24,13 +25,14 @@ from boltzkit.rbm.kernels.learn import (
     SCALE,
     Memory,
     Scratch,
-    learn_block,
+    find_gradient,
     learn_hidden_bias,
     mirror,
+    step_block,
     weigh_hidden,
 )
 from boltzkit.rbm.kernels.sweep import redraw, sweep
-from boltzkit.rbm.update import Learner, Rule, Run
+from boltzkit.rbm.update import Average, Learner, Rule, Run
 
 _SAMPLE, _WEIGH, _LEARN, _FINISH = range(4)
 _GROUP = 64
@@ -140,7 +142,13 @@ def _make_updates(
                     first, last = vectors * task // count * LANES, vectors * (task + 1) // count * LANES
                     weigh_hidden(memory, rule, first, last, run[3][step + 1] - run[3][step])
                 elif phase == _LEARN:
-                    learn_block(visible, hidden, v, memory, scratch, rule, task, width, now)
+                    first = task * len(scratch.gradient)
+                    last = min(first + len(scratch.gradient), v.states.width)
+                    gradient = memory.gradient[first:] if len(memory.gradient) else scratch.gradient
+                    if tasks[_SAMPLE]:
+                        find_gradient(visible, v, memory, scratch.columns, gradient, first, last, width)
+                    if tasks[_FINISH]:
+                        step_block(visible, hidden, memory, rule, gradient, task, first, last, width, now)
                 else:
                     learn_hidden_bias(hidden, memory, rule, width, now)
                 finished += 1
@@ -170,8 +178,8 @@ def _read_only(array: np.ndarray) -> np.ndarray:
 class KernelUpdater:
     """The counterpart of `ArrayUpdater`. It moves the learner's arrays into its own padded ones."""
 
-    def __init__(self, learner: Learner, rule: Rule, rungs: int, threads: int) -> None:
-        self.learner, self.rule, self.threads = learner, rule, threads
+    def __init__(self, learner: Learner, rule: Rule, rungs: int, threads: int, average: Average | None) -> None:
+        self.learner, self.rule, self.threads, self.average = learner, rule, threads, average
         n_visible, n_hidden = learner.model.weights.shape
         size = rule.batch_size
         chains = size if rule.from_batch else len(learner.chains)
@@ -185,6 +193,7 @@ class KernelUpdater:
         members[:count] = np.r_[:size, size + rungs - 1 : size + chains : rungs, size + chains : rows]
         self.block = LANES * (1 if count <= 64 else 2 if n_visible <= 256 or count <= 400 else 4)
         self.block = max(self.block, round_up(n_visible // 256, LANES))
+        spare_rows = math.ceil(2 * (n_visible + n_hidden) / n_hidden)  # carry the vectors in the same message
         self.memory = Memory(
             visible=padded(learn.TABLE_ROWS, n_visible),
             hidden=padded(learn.TABLE_ROWS, n_hidden),
@@ -195,6 +204,7 @@ class KernelUpdater:
             shares=np.zeros(count, np.float32),
             shifts=padded(math.ceil(n_visible / self.block), n_hidden),
             numbers=np.arange(round_up(n_visible, LANES)),
+            gradient=padded(n_visible + spare_rows if average else 0, n_hidden),
         )
         self.memory.visible[learn.IS_GAUSSIAN, learner.model.visible.continuous] = 1
         self.scratches: list[Scratch] = []
@@ -226,8 +236,15 @@ class KernelUpdater:
             homes["log_sigma"] = memory.visible[sigma_row]
             arrays.update({name: moved(array, homes[name]) for name, array in arrays.items()})
 
-    def run(self, run: Run) -> np.ndarray:
+    def begin(self) -> None:
+        self.ledger.swaps[:] = 0
+        _begin(*self.sides, self.sheets[1], self.memory, self.rule.batch_size)
+
+    def end(self) -> np.ndarray:
         """Return the chains' summed swap probabilities."""
+        return self.ledger.swaps[self.rule.batch_size :].copy()
+
+    def run(self, run: Run) -> None:
         memory, size = self.memory, self.rule.batch_size
         n_visible, n_hidden = self.learner.model.weights.shape
         chains = len(self.ledger.swaps) - size
@@ -241,18 +258,28 @@ class KernelUpdater:
         sheets = [sheet._replace(base=pad(base[None])) for sheet, base in zip(self.sheets, run.base, strict=True)]
         rows = run.rows.view(np.uint8) if run.rows.dtype == bool else run.rows
         sources = [rows if rows.dtype == kind else np.empty((0, n_visible), kind) for kind in (np.uint8, np.float32)]
-        packed = (
-            *map(_read_only, sources),
-            run.order,
-            run.starts,
-            run.betas,
-            run.ladder,
-            np.uint64(run.key),
-            run.first_step,
-        )
         rates = np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s], axis=1).astype(np.float32)
-        self.ledger.swaps[:] = 0
-        _begin(*self.sides, sheets[1], memory, size)
-        shared = (*self.sides, *sheets, self.ledger, memory, self.rule, packed, rates, tasks, new_board(tasks.max()))
-        run_team(lambda member: _make_updates(*shared, self.scratches[member], member, team), team)
-        return self.ledger.swaps[size:].copy()
+
+        def launch(first: int, last: int, tasks: np.ndarray) -> None:
+            batches = (*map(_read_only, sources), run.order, run.starts[first:])
+            packed = (*batches, run.betas, run.ladder, np.uint64(run.key), run.first_step + first)
+            board = new_board(tasks.max())
+            shared = (*self.sides, *sheets, self.ledger, memory, self.rule, packed, rates[first:last], tasks, board)
+            run_team(lambda member: _make_updates(*shared, self.scratches[member], member, team), team)
+
+        if self.average is None:
+            return launch(0, len(rates), tasks)
+        for step in range(len(rates)):
+            launch(step, step + 1, tasks * [1, 1, 1, 0])
+            self._average_statistics(self.average)
+            launch(step, step + 1, tasks * [0, 0, 1, 1])
+
+    def _average_statistics(self, average: Average) -> None:
+        memory, (n_visible, n_hidden) = self.memory, self.learner.model.weights.shape
+        vectors = [memory.visible[row, :n_visible] for row in (learn.GRADIENT, learn.SIGMA_GRADIENT)]
+        vectors += [memory.hidden[row, :n_hidden] for row in (learn.GRADIENT, learn.BATCH_ACTIVITY)]
+        tail = memory.gradient[n_visible:].reshape(-1)[: 2 * (n_visible + n_hidden)]
+        np.concatenate(vectors, out=tail)
+        average(memory.gradient)
+        for vector, part in zip(vectors, np.split(tail, np.cumsum([n_visible, n_visible, n_hidden])), strict=True):
+            vector[:] = part

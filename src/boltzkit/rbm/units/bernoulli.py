@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logit
 
-from boltzkit.compute.arrays import Array, like, sigmoid, softplus
+from boltzkit.compute.arrays import Array, draw_bits, sigmoid, softplus
 from boltzkit.compute.random import Random
 from boltzkit.rbm.units.base import Units
 
@@ -19,7 +19,7 @@ class Bernoulli(Units):
         return sigmoid(field)
 
     def sample(self, field: Array, random: Random) -> Array:
-        return like(random.uniform(field) < sigmoid(field), field)
+        return draw_bits(field, random.uniform(field))
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         return np.asarray(logit((mean * n_rows + 0.5) / (n_rows + 1)))

@@ -40,7 +40,7 @@ class Categorical(Units):
         xp = namespace(field)
 
         def largest(x: Array) -> Array:
-            return like(like(xp.argmax(x, axis=-1)[..., None], x) == like(range(x.shape[-1]), x), x)
+            return like(xp.argmax(x, axis=-1)[..., None] == xp.arange(x.shape[-1], device=x.device), x)
 
         return self._by_variable(largest, field - xp.log(-xp.log(random.uniform(field))))
 

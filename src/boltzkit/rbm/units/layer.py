@@ -1,6 +1,7 @@
 """A layer: blocks of units side by side."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +22,7 @@ class Layer(Units):
         self.blocks = [block for block in blocks if block.size]
         edges = np.cumsum([0, *(block.size for block in self.blocks)]).tolist()
         super().__init__(edges[-1])
-        self.spans = [slice(*ends) for ends in zip(edges, edges[1:], strict=False)]
+        self.spans = [slice(*ends) for ends in itertools.pairwise(edges)]
         unbounded = (span for block, span in zip(self.blocks, self.spans, strict=True) if not block.values)
         self.continuous = next(unbounded, slice(0, 0))
         self.is_discrete = self.continuous.stop == 0

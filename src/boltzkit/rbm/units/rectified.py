@@ -3,28 +3,37 @@
 import math
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr, ndtri_exp
 
-from boltzkit.compute.arrays import Array, like, namespace
+from boltzkit.compute.arrays import Array, like, namespace, special
 from boltzkit.compute.random import Random
 from boltzkit.rbm.units.gaussian import Gaussian
+
+_FAR_TAIL = -30.0  # below it the normal distribution function nears underflow, and the tail is exponential
+
+
+def _exact(field: Array) -> Array:
+    """The terms of each formula nearly cancel at negative fields."""
+    xp = namespace(field)
+    return xp.astype(field, xp.float64)
 
 
 class Rectified(Gaussian):
     name = "relu"
 
     def log_partition(self, field: Array) -> Array:
-        exact = np.asarray(field, np.float64)
-        return like(super().log_partition(exact) + log_ndtr(exact), field)
+        exact = _exact(field)
+        return like(super().log_partition(exact) + special(field).log_ndtr(exact), field)
 
     def mean(self, field: Array) -> Array:
-        exact = np.asarray(field, np.float64)  # the two terms nearly cancel at negative fields
-        return like(exact + math.sqrt(2 / math.pi) / erfcx(-exact / math.sqrt(2)), field)
+        exact = _exact(field)
+        return like(exact + math.sqrt(2 / math.pi) / special(field).erfcx(-exact / math.sqrt(2)), field)
 
     def sample(self, field: Array, random: Random) -> Array:
-        exact = np.asarray(field, np.float64)
-        draw = like(exact - ndtri_exp(np.log(random.uniform(exact)) + log_ndtr(exact)), field)
-        return namespace(field).maximum(draw, like(0, field))
+        xp, exact, functions = namespace(field), _exact(field), special(field)
+        uniform = random.uniform(exact)
+        body = exact - functions.ndtri(uniform * xp.exp(functions.log_ndtr(exact.clip(min=_FAR_TAIL))))
+        tail = xp.log(uniform) / exact.clip(max=_FAR_TAIL)
+        return like(xp.where(exact < _FAR_TAIL, tail, body).clip(min=0), field)
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         target = np.maximum(mean, 1e-3)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boltzkit.compute.arrays import Array, like, namespace, sigmoid, softplus
+from boltzkit.compute.arrays import Array, draw_bits, namespace, softplus
 from boltzkit.compute.random import Random
 from boltzkit.rbm.units.base import Units
 
@@ -18,7 +18,7 @@ class Spin(Units):
         return namespace(field).tanh(field)
 
     def sample(self, field: Array, random: Random) -> Array:
-        return 2 * like(random.uniform(field) < sigmoid(2 * field), field) - 1
+        return 2 * draw_bits(2 * field, random.uniform(field)) - 1
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         return np.asarray(np.arctanh(mean * n_rows / (n_rows + 1)))

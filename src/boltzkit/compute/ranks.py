@@ -1,0 +1,88 @@
+"""The processes of a `torch.distributed` job. Every one of them must make the same calls in the same order."""
+
+import atexit
+import os
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from boltzkit.compute.arrays import Array
+from boltzkit.compute.device import Device, host
+
+
+@dataclass(frozen=True)
+class Ranks:
+    rank: int = 0
+    size: int = 1
+    device: Device = Device()  # noqa: RUF009 (it is frozen)
+
+    def add_up(self, array: Array) -> None:
+        """Replace a contiguous array, of the host or the device, by its sum over all ranks."""
+        import torch.distributed
+
+        tensor = torch.as_tensor(array, device=self.device.torch_name)
+        try:
+            torch.distributed.all_reduce(tensor)
+        except RuntimeError as error:
+            raise ConnectionError(f"Another process of the job has stopped or cannot be reached ({error}).") from None
+        if isinstance(array, np.ndarray) and tensor.is_cuda:
+            array[...] = host(tensor)
+
+    def average(self, array: Array) -> None:
+        self.add_up(array)
+        array *= 1 / self.size
+
+    def share(self, count: int, unit: int = 1) -> slice:
+        """This rank's part of `count` rows, in whole runs of `unit`."""
+        return slice(*(count // unit * rank // self.size * unit for rank in (self.rank, self.rank + 1)))
+
+    def gather(self, part: np.ndarray, count: int, unit: int = 1) -> np.ndarray:
+        """All `count` rows, from each rank's share."""
+        whole = np.zeros((count, *part.shape[1:]), part.dtype)
+        whole[self.share(count, unit)] = part
+        self.add_up(whole)
+        return whole
+
+    def first(self, number: float) -> float:
+        """The first rank's value of a number."""
+        if self.size == 1:
+            return number
+        self.add_up(values := np.array([number * (self.rank == 0)]))
+        return values.item()
+
+    def any(self, flag: bool) -> bool:
+        if self.size == 1:
+            return flag
+        self.add_up(values := np.array([int(flag)]))
+        return bool(values[0])
+
+    def now(self) -> float:
+        """One clock for all, so that they decide alike."""
+        return self.first(time.perf_counter())
+
+
+def launched_with_others() -> bool:
+    """Whether `torchrun` started this process as one of several."""
+    return "RANK" in os.environ and int(os.environ.get("WORLD_SIZE", 1)) > 1
+
+
+def join(device: Device) -> Ranks:
+    """Use the program's process group, or start one from the variables that `torchrun` sets."""
+    try:
+        import torch.distributed as group
+    except ImportError:
+        raise ImportError('distributed=True needs PyTorch. In the boltzkit folder, run: pip install ".[gpu]"') from None
+    import torch
+
+    if not group.is_initialized() and not launched_with_others():
+        return Ranks(device=device)
+    if device.torch_name == "cuda":
+        device = Device(f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}")
+    if not group.is_initialized():
+        on_gpu = str(device.torch_name).startswith("cuda")
+        if on_gpu:
+            torch.cuda.set_device(device.torch_name)
+        group.init_process_group("nccl" if on_gpu else "gloo")
+        atexit.register(lambda: group.is_initialized() and group.destroy_process_group())
+    return Ranks(group.get_rank(), group.get_world_size(), device)

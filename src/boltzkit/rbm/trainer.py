@@ -1,0 +1,204 @@
+"""The step that `fit`, `partial_fit` and resuming all take."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from boltzkit.compute.random import derive, generator
+from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.annealing import resample
+from boltzkit.rbm.atlas import N_ANCHORS, far_apart
+from boltzkit.rbm.chains import Chains, Walk
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.feed import Batches, Feed, Shuffled, updates_an_epoch
+from boltzkit.rbm.ladder import rejection_rates, respaced
+from boltzkit.rbm.model import Base
+from boltzkit.rbm.recipe import at_epochs
+from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.shared_updater import own_rows
+from boltzkit.rbm.training import Training
+from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run
+
+_WORK_A_RUN = 3e8  # between chances to look at the clock, the keyboard and the parameters
+_UPDATES_A_ROUND = 500
+_UPDATES_A_CAREFUL_RUN = 8
+_SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
+_FAR_ANCHORS, _POOL_CELLS = 24, 500_000
+_MOST_UNBOUNDED_NORM = 0.99
+_MOST_BOUNDED_STEP = 25.0
+
+
+class DivergenceError(ValueError):
+    """The learning rate was too high."""
+
+
+class Trainer:
+    """Advances a training run over some rows, or over a feed of which they are a sample."""
+
+    def __init__(self, training: Training, rows: Rows, engine: Engine, feed: Feed | None = None) -> None:
+        self.training, self.engine = training, engine
+        self.rows = rows.expanded() if rows.has_gaps else rows
+        self.feed = feed or Shuffled(self.rows, len(rows))
+        recipe, learner = training.recipe, training.learner
+        if training.updater is None or training.updater[0] != engine:
+            training.updater = engine, engine.updater(learner, recipe.rule(), recipe.rungs)
+        self.updater = training.updater[1]
+        self.gaps = np.isnan(self.rows.values) if rows.has_gaps else None
+        if self.gaps is not None:
+            if training.gap_values is None or len(training.gap_values) != self.gaps.sum():
+                training.gap_values = np.broadcast_to(learner.visible_offset, self.gaps.shape)[self.gaps]
+            self.rows.values[self.gaps] = training.gap_values
+        self.updates_a_run = max(1, int(_WORK_A_RUN / recipe.work_of_update(learner.model.visible.size)))
+        if not engine.device.is_numpy:  # the host is not consulted inside a round
+            self.updates_a_run = 2**40
+        if rows.has_gaps or learner.model.unbounded_weights.size:
+            self.updates_a_run = _UPDATES_A_CAREFUL_RUN
+        self.rate = 0.0
+
+    def advance(self, n_epochs: int = 1) -> Iterator[None]:
+        """Make the rest of a round of epochs, pausing after each run of updates.
+
+        A round of several epochs spares small data the cost of returning to Python after each.
+        """
+        training, recipe, now = self.training, self.training.recipe, self.engine.ranks.now
+        epoch, each = training.epoch, updates_an_epoch(self.feed.n_draws, recipe.batch_size)
+        runs = self.feed.runs(
+            training.key, epoch, n_epochs, recipe.batch_size, training.update_in_round, self.updates_a_run
+        )
+        while training.epoch == epoch:
+            began, first = now(), training.update_in_round
+            last = first + batches.size if (batches := next(runs, None)) else n_epochs * each
+            if batches:
+                self._run(batches, epoch + (np.arange(first, last) + 0.5) / each)
+            training.seconds += now() - began
+            done = last / each if each else n_epochs
+            training.progress = max((epoch + done) / recipe.n_iter, self._by_clock())
+            training.update_in_round = last
+            if done >= n_epochs or self._by_clock() >= 1:
+                training.epoch, training.update_in_round = epoch + math.ceil(done), 0
+            yield
+
+    def epochs_in_round(self, most_rounds: int) -> int:
+        """One, unless the plan has more epochs than `most_rounds` and they are short."""
+        recipe = self.training.recipe
+        short_enough = _UPDATES_A_ROUND // updates_an_epoch(self.feed.n_draws, recipe.batch_size)
+        return max(1, min(math.ceil(recipe.n_iter / most_rounds), short_enough, recipe.n_iter - self.training.epoch))
+
+    def drop_anchors(self, share: float = 1.0) -> np.ndarray:
+        """Renew a share of the anchors, for the model as it is now."""
+        training, rows = self.training, self.rows
+        (model, sigma), key = training.result(np.float32), derive(training.key, "anchors", training.updates)
+        count = N_ANCHORS if training.anchors is None else math.ceil(share * N_ANCHORS)
+        pool = rows.sample(max(N_ANCHORS, _POOL_CELLS // rows.n_units), key)
+        states = pool.take(slice(None)).astype(np.float32) / sigma.astype(np.float32)
+        picks = resample(np.zeros(len(pool)) if pool.weights is None else np.log(pool.weights), count, key)
+        if count == N_ANCHORS:  # rare modes need anchors too
+            picks[:_FAR_ANCHORS] = far_apart(states, [0], _FAR_ANCHORS)
+        walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(_SWEEPS_TO_FORGET + 1), key))
+        kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
+        training.anchors = np.concatenate([*kept, walked.chains.hidden], dtype=np.float32)
+        return training.anchors
+
+    def remember_gaps(self) -> None:
+        training = self.training
+        training.gap_values = None if self.gaps is None or training.finished else self.rows.values[self.gaps]
+
+    def _by_clock(self) -> float:
+        max_time = self.training.recipe.max_time
+        return self.training.seconds / max_time if max_time else 0.0
+
+    def _run(self, batches: Batches, epochs: np.ndarray) -> None:
+        training, recipe = self.training, self.training.recipe
+        progress = np.maximum(epochs / recipe.n_iter, self._by_clock())
+        batches = self._with_gaps_drawn(batches) if batches.rows.has_gaps else batches
+        training.is_broken = True
+        swaps = self._update(batches, self._schedule(epochs, progress))
+        self._refuse_divergence(float(at_epochs(recipe.learning_rate, epochs).max()))
+        self._keep_normalisable()
+        training.is_broken = False
+        if recipe.rungs > 2:
+            sweeps = batches.size * recipe.k
+            wanted = respaced(training.ladder, rejection_rates(swaps, recipe.rungs, sweeps))
+            training.ladder = training.ladder + min(0.5, sweeps / 200) * (wanted - training.ladder)
+        if progress[-1] > 1 - recipe.averaging:
+            training.average()
+
+    def _schedule(self, epochs: np.ndarray, progress: np.ndarray) -> np.ndarray:
+        """Each update's rate, rate for σ, momentum and L1."""
+        training, recipe = self.training, self.training.recipe
+        steps = training.updates + np.arange(len(epochs))
+        decay, momentum = recipe.decay(progress, steps), at_epochs(recipe.momentum, epochs)
+        self.rate = float(np.mean(decay * at_epochs(recipe.learning_rate, epochs)))
+        if recipe.optimizer == "adam":  # both of its bias corrections, and the scale of its first moment
+            age = steps + 1 - training.optimizer_born
+            decay = decay * (1 - momentum) / (1 - momentum**age) * np.sqrt(1 - SQUARE_DECAY**age)
+        rates = (decay * at_epochs(rate, epochs) for rate in (recipe.learning_rate, recipe.sigma_learning_rate))
+        return np.stack([*rates, momentum, recipe.l1s(progress, steps)])
+
+    def _update(self, batches: Batches, schedule: np.ndarray) -> np.ndarray:
+        training, recipe, rows, model = self.training, self.training.recipe, batches.rows, self.training.learner.model
+        needs_base = recipe.method in ("gibbs", "tempering")
+        base = training.base() if needs_base else Base(model.visible_bias, model.hidden_bias)
+        walk = recipe.betas, training.ladder, base, derive(training.key, "updates")
+        # A device keeps the array that it was last given, and would miss fresh draws in the gaps.
+        direct = rows.is_direct and (self.engine.device.is_numpy or not rows.has_gaps)
+        stride = batches.size if direct else max(1, 4 * rows.piece // recipe.batch_size)
+        own, done = Batches(rows, *own_rows(batches.order, batches.starts, self.engine.ranks)), 0
+        self.updater.begin()
+        for _, picks, starts in own.runs(0, stride):
+            source, picks = (
+                (rows.values, rows.locate(picks)) if direct else (_readable(rows.take(picks)), np.arange(len(picks)))
+            )
+            rates, sigma_rates, momenta, l1s = schedule[:, done : done + stride]
+            with np.errstate(all="ignore"):
+                self.updater.run(
+                    Run(source, picks, starts, rates, sigma_rates, momenta, l1s, *walk, training.updates + done)
+                )
+            done += stride
+        training.updates += batches.size
+        return self.updater.end()
+
+    def _with_gaps_drawn(self, batches: Batches) -> Batches:
+        """Move each row's own chain on, with its known cells clamped. A stream's rows start afresh."""
+        training, rows, order = self.training, batches.rows, batches.order
+        gaps, sweeps = self.gaps, _SWEEPS_TO_FILL_GAPS
+        if gaps is None or rows is not self.rows:
+            rows, order, sweeps = rows.subset(order).expanded(), np.arange(len(order)), _SWEEPS_TO_FORGET
+            np.copyto(rows.values, training.learner.visible_offset, where=(gaps := np.isnan(rows.values)))
+        numbers = np.unique(order)
+        if len(numbers := numbers[gaps[numbers].any(1)]):
+            sigma, known, values = np.exp(training.learner.log_sigma), ~gaps[numbers], rows.values[numbers]
+            plan = Walk(np.ones(sweeps + 1), derive(training.key, "gaps", training.updates), known=known)
+            drawn = self.engine.walk(replace(training.learner.model), Chains(values / sigma), plan).chains
+            rows.values[numbers] = np.where(known, values, drawn.visible * sigma)
+        return Batches(rows, order, batches.starts)
+
+    def _refuse_divergence(self, rate: float) -> None:
+        learner = self.training.learner
+        largest = max(float(np.abs(learner.parameter(name)).max()) for name in LEARNED[1:])
+        # Bounded units never overflow, but one step of this size already saturates them.
+        if not largest < 1e6 or rate > _MOST_BOUNDED_STEP:
+            raise DivergenceError(
+                f"Training diverged with learning_rate={self.training.recipe.learning_rate}. "
+                'Lower it, or leave it at "auto".'
+            )
+
+    def _keep_normalisable(self) -> None:
+        model = self.training.learner.model
+        weights = model.unbounded_weights
+        if not weights.size:
+            return
+        tall = weights if weights.shape[0] >= weights.shape[1] else weights.T
+        with serial_blas():
+            squares, axes = np.linalg.eigh(tall.T @ tall)
+            excess = 1 - _MOST_UNBOUNDED_NORM / np.sqrt(np.maximum(squares, _MOST_UNBOUNDED_NORM**2))
+            axes, excess = axes[:, excess > 1e-7], excess[excess > 1e-7]
+            before = weights.copy()
+            tall -= (tall @ axes * excess) @ axes.T
+            model.visible_bias[model.visible.continuous] += (before - weights) @ self.training.learner.activity
+
+
+def _readable(units: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(units, units.dtype if units.dtype in (bool, np.uint8) else np.float32)
