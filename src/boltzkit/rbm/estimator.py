@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -40,6 +40,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     intercept_hidden_ : array of shape (n_components,)
     visible_ : dict
         Each column's type.
+    labels_ : dict
+        The labels of each categorical column.
     history_ : dict of lists
         epoch, score, reconstruction_error, hidden_activity, learning_rate and seconds.
     trials_ : list of dicts
@@ -54,6 +56,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def visible_(self) -> dict[Any, str]:
         encoding = self._current().encoding
         return dict(zip(encoding.names, encoding.types.tolist(), strict=True))
+
+    @property
+    def labels_(self) -> dict[Any, list[Any]]:
+        encoding = self._current().encoding
+        return {encoding.names[column]: list(labels) for column, labels in encoding.labels.items()}
 
     @property
     def unit_names_(self) -> list[str]:
@@ -89,11 +96,20 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
             *fitted.encoding.decode(states if model.visible.is_discrete else states * sigma, generator(key))
         )
 
-    def sample(self, n_samples: int = 1, *, method: str = "auto", n_steps: int | None = None) -> Any:
+    def sample(
+        self,
+        n_samples: int = 1,
+        *,
+        given: Mapping[Any, Any] | None = None,
+        method: str = "auto",
+        n_steps: int | None = None,
+    ) -> Any:
         """New rows from the model, in a table like the training data.
 
         Parameters
         ----------
+        given : mapping, optional
+            Values at which some columns, named or numbered, are held.
         method : {"auto", "annealing", "tempering", "gibbs"}
             "auto" is exact where a layer is small, and otherwise annealing.
         n_steps : int, optional
@@ -106,9 +122,22 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         fitted, engine = self._current(), self._engine()
         (model, sigma), key = fitted.scaled, self._next_key()
         model.require_normalisable()
-        with serial_blas():
-            states = sampling.sample(engine, model, lambda: fitted.atlas(engine), n_samples, method, n_steps, key)
-        return fitted.encoding.container.build(*fitted.encoding.decode(states * sigma, generator(key)))
+        encoding, states = fitted.encoding, np.full((n_samples, model.visible.size), np.nan, np.float32)
+        if given:
+            states[:] = encoding.encode(table := encoding.partial_row(given)).take(slice(None)) / sigma
+        if (free := np.isnan(states[0])).any():
+            rest = model if free.all() else model.given(states[0])
+            with serial_blas():
+                states[:, free] = sampling.sample(
+                    engine, rest, lambda: fitted.atlas(engine, rest), n_samples, method, n_steps, key
+                )
+        columns, keep_type = encoding.decode(states if model.visible.is_discrete else states * sigma, generator(key))
+        for column in (encoding.names.index(name) for name in given or ()):
+            if column not in encoding.labels:  # as given, not as rounded or drawn within its bin
+                value = table.column(column)[0]
+                (columns.T if isinstance(columns, np.ndarray) else columns)[column][:] = value
+                keep_type[column] &= value == round(value)
+        return encoding.container.build(columns, keep_type)
 
     def impute(self, X: Any, n_draws: int | None = None) -> Any:
         """A copy of X with its gaps filled, given each row's known cells.
@@ -142,9 +171,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         log_z = self._log_partition(fitted)
         if not log_z.settled:
             warnings.warn(
-                f"The estimate of log Z is unsettled: its two directions differ by {abs(log_z.reverse - log_z.forward):.2f} nats, with "
-                f"a standard error of {log_z.standard_error:.2f}, and the scores share that doubt. "
-                f"log_partition(n_steps={4 * log_z.n_steps}) works on it longer.",
+                f"The estimate of log Z is unsettled: its two directions differ by "
+                f"{abs(log_z.reverse - log_z.forward):.2f} nats, with a standard error of {log_z.standard_error:.2f}. "
+                f"The scores share that doubt. log_partition(n_steps={4 * log_z.n_steps}) works on it longer.",
                 ConvergenceWarning,
                 stacklevel=2,
             )
@@ -179,7 +208,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         model, sigma = fitted.scaled
         if not model.visible.is_discrete:
             raise ValueError(
-                "A Gaussian column's conditional has no closed form, so there is no exact pseudo-likelihood. Use score_samples."
+                "A Gaussian column's conditional has no closed form, so there is no exact pseudo-likelihood. "
+                "Use score_samples."
             )
         return likelihood.pseudo_log_likelihood(
             self._engine(), model, rows, exact

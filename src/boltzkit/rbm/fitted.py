@@ -83,15 +83,15 @@ class Fitted:
         """Some rows as visible states of the model."""
         return rows.take(piece) if self.encoding.layer.is_discrete else rows.take(piece) / self.scaled.sigma
 
-    def atlas(self, engine: Engine) -> Atlas:
-        model = self.scaled.model
+    def atlas(self, engine: Engine, model: Model | None = None) -> Atlas:
+        """Of the model, or of one that it gives when some columns are held fixed."""
+        model = model or self.scaled.model
         if "atlas" not in model.prepared:
             model.require_normalisable()
             with serial_blas():
-                model.prepared["atlas"] = chart(
-                    engine, model, explore(engine, model) if self.anchors is None else self.anchors
-                )
-        return model.prepared["atlas"]  # type: ignore[no-any-return]
+                anchors = explore(engine, model) if self.anchors is None else self.anchors
+                model.prepared["atlas"] = chart(engine, model, anchors)
+        return model.prepared["atlas"]
 
     @property
     def energy_offset(self) -> float:

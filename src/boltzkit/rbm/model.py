@@ -61,6 +61,16 @@ class Model:
         """The same distribution with the layers' roles exchanged."""
         return Model(self.hidden, self.visible, self.weights.T, self.hidden_bias, self.visible_bias)
 
+    def given(self, state: np.ndarray) -> "Model":
+        """The model of the visible units that are NaN in `state`, with the others held."""
+        free = np.isnan(state)
+        layer = Layer(
+            *(block.part(free[span]) for block, span in zip(self.visible.blocks, self.visible.spans, strict=True))
+        )
+        return Model(
+            layer, self.hidden, self.weights[free], self.visible_bias[free], self.hidden_field(np.nan_to_num(state))
+        )
+
     def astype(self, dtype: Any) -> "Model":
         """A copy with its own arrays."""
         return replace(self, **{name: np.array(getattr(self, name), dtype, order="C") for name in PARAMETERS})

@@ -106,7 +106,8 @@ def _by_tempering(engine: Engine, model: Model, atlas: Atlas, n_samples: int, bu
     """Parallel tempering. The burn-in finds how many rungs the ladder needs, and where."""
     if atlas.n_territories > 1:
         warnings.warn(
-            'This model has modes that one ladder hardly reaches, so their shares may be off. method="auto" weighs them.',
+            "This model has modes that one ladder hardly reaches, so their shares may be off. "
+            'method="auto" weighs them.',
             stacklevel=4,
         )
     ladder, sweeps = first_ladder(_FIRST_RUNGS), max(2, burn_in // 5)

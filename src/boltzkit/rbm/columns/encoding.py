@@ -1,6 +1,7 @@
 """Turns tables into rows of visible units, and back."""
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,6 +108,15 @@ class Encoding:
     def read(self, X: Any, owner: str) -> Table:
         return Table(X, self.container.names).require_width(len(self.types), owner)
 
+    def partial_row(self, cells: Mapping[Any, Any]) -> Table:
+        """One row that has only these cells."""
+        for name, value in cells.items():
+            if name not in self.names or self.types[self.names.index(name)] == "ignore":
+                raise ValueError(f"{name!r} is not among the columns that the model describes.")
+            if pd.isna(value):
+                raise ValueError(f"The value given for column {name!r} is missing.")
+        return Table(pd.DataFrame([[cells.get(name) for name in self.names]], columns=self.names, dtype=object))
+
     def encode(self, table: Table) -> Rows:
         values = table.matrix
         if values is None or not all(self._are_codes(table, column) for column in self.labels):
@@ -132,8 +142,8 @@ class Encoding:
             places = pd.Index(self.labels[column], dtype=object).get_indexer(pd.Index(distinct.tolist(), dtype=object))
             if (places < 0).any():
                 raise ValueError(
-                    f"Column {table.name(column)!r} has the label {distinct.tolist()[places.argmin()]!r}, which training did not "
-                    "see. Mark that cell as missing, or train on data that has it."
+                    f"Column {table.name(column)!r} has the label {distinct.tolist()[places.argmin()]!r}, "
+                    "which training did not see. Mark that cell as missing, or train on data that has it."
                 )
             return np.asarray(np.r_[places, np.nan][codes])
         values = table.column(column)
@@ -161,18 +171,21 @@ class Encoding:
         if (wrong := binary & ((low < 0) | (high > 1))).any():
             least, most = np.nanmin(low[binary]), np.nanmax(high[binary])
             raise ValueError(
-                f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the data runs from "
-                f"{least:g} to {most:g} (first in column {table.name(int(wrong.argmax()))!r}). {_remedy(least, most)}"
+                f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the "
+                f"data runs from {least:g} to {most:g} (first in column {table.name(int(wrong.argmax()))!r}). "
+                + _remedy(least, most)
             )
         if (wrong := (np.isinf(low) | np.isinf(high)) & (self.types != "ignore")).any():
             raise ValueError(
-                f"Column {table.name(int(wrong.argmax()))!r} contains infinity. Replace it, or mark the cell as missing (NaN)."
+                f"Column {table.name(int(wrong.argmax()))!r} contains infinity. "
+                "Replace it, or mark the cell as missing (NaN)."
             )
         for column in np.flatnonzero(self.types == "spin").tolist():
             spins = table.column(column)
             if len(other := spins[(np.abs(spins) != 1) & ~np.isnan(spins)]):
                 raise ValueError(
-                    f"Spin units need -1 or 1, but column {table.name(column)!r} has {other[0]:g}. For 0/1 data use Bernoulli units."
+                    f"Spin units need -1 or 1, but column {table.name(column)!r} has {other[0]:g}. "
+                    "For 0/1 data use Bernoulli units."
                 )
         return bool(cells.dtype.kind == "f" and cells.size and np.isnan(cells.max()))
 

@@ -39,6 +39,10 @@ class Units(ABC):
     def log_base(self, state: Array) -> Array:
         return namespace(state).zeros_like(state)
 
+    def part(self, chosen: np.ndarray) -> "Units":
+        """A block of the chosen units, which make up whole variables."""
+        return type(self)(int(chosen.sum()))
+
     def variables(self) -> list[Levels]:
         """The levels of each variable; a continuous variable has none."""
         return [[(unit, value) for value in self.values] for unit in range(self.size)]

@@ -47,5 +47,8 @@ class Categorical(Units):
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         return np.asarray(self._by_variable(lambda x: np.log((x * n_rows + 0.5) / (n_rows + x.shape[-1] / 2)), mean))
 
+    def part(self, chosen: np.ndarray) -> Units:
+        return Categorical(np.compress(chosen[self.edges[:-1]], self.n_labels).tolist())
+
     def variables(self) -> list[Levels]:
         return [[(unit, 1.0) for unit in range(*ends)] for ends in zip(self.edges, self.edges[1:], strict=False)]
