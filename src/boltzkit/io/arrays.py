@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import math
+import os
+import struct
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -14,7 +16,7 @@ import numpy as np
 from boltzkit.io import limits
 from boltzkit.io.errors import Refusal, parsing
 from boltzkit.io.formats import library_for
-from boltzkit.io.keys import choose_key
+from boltzkit.io.keys import choose_key, require_no_key
 from boltzkit.io.text import open_bytes
 
 KINDS = {
@@ -28,6 +30,10 @@ _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 _MATLAB_TYPES = {"double": 8, "single": 4, "logical": 1} | {
     f"{sign}int{bits}": bits // 8 for sign in ("", "u") for bits in (8, 16, 32, 64)
 }
+
+_MAT_MATRIX, _MAT_COMPLEX = 14, 0x800
+_MAT_ELEMENTS = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16}
+_MAT_PARTS = {5: 5} | dict.fromkeys(range(6, 16), 3)  # by class: shape, name, two indices if sparse, values
 
 Loaders = dict[str, Callable[[], Any]]
 
@@ -47,6 +53,7 @@ def load(path: Path, form: str, key: str | None, prefer: str | None) -> tuple[An
                 return _read_values(file, npy_header(file) if form == "npy" else _idx_header(file)), None
         with {"npz": _npz, "mat": _mat, "hdf5": _hdf5}[form](path) as loaders:
             if list(loaders) == [""]:
+                require_no_key(key)
                 return loaders[""](), None
             key = choose_key(loaders, key, prefer, "array")
             return loaders[key](), key
@@ -130,12 +137,36 @@ def _mat(path: Path) -> Iterator[Loaders]:
         return values.astype(float) if kind == "double" and values.dtype.kind in "ui" else values
 
     with path.open("rb") as file:
-        if matlab.matfile_version(file)[0] == 2:
+        if (version := matlab.matfile_version(file)[0]) == 2:
             with _hdf5(path) as loaders:
                 yield loaders
         else:
+            if version == 1:
+                _check_mat_tags(file)
             found = (entry for entry in matlab.whosmat(file) if entry[2] in (*_MATLAB_TYPES, "sparse"))
             yield {entry[0]: functools.partial(variable, *entry) for entry in found if not entry[0].startswith("__")}
+
+
+def _check_mat_tags(file: IO[bytes]) -> None:
+    """SciPy crashes on an unknown type of element. Compressed variables have a checksum; this guards the others."""
+    file.seek(126)
+    pair = struct.Struct("<II" if file.read(2) == b"IM" else ">II")
+
+    def pair_at(position: int) -> tuple[int, ...]:
+        file.seek(position)
+        return pair.unpack(file.read(8))
+
+    start, length = 128, file.seek(0, os.SEEK_END)
+    while start < length:
+        kind, size = pair_at(start)
+        position, start = start + 24, start + 8 + size
+        flags = pair_at(position - 8)[0] if kind == _MAT_MATRIX else 0
+        n_parts = _MAT_PARTS.get(flags & 0xFF, 0)
+        for _ in range(n_parts and n_parts + bool(flags & _MAT_COMPLEX)):
+            kind, size = pair_at(position)
+            position += 8 if kind >> 16 else 8 + size + -size % 8  # small elements lie inside their tag
+            if kind & 0xFFFF not in _MAT_ELEMENTS or position > start:
+                raise Refusal("It is damaged: a variable's parts do not fit together.")
 
 
 def hdf5_items(file: Any) -> dict[str, Any]:
@@ -172,7 +203,9 @@ def _hdf5_values(item: Any) -> Any:
         from scipy import sparse
 
         _check_sparse_shape(shape := (int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1))
-        data, rows, starts = (_hdf5_values(item[part]) if part in item else [] for part in ("data", "ir", "jc"))
+        data, rows, starts = (
+            _hdf5_values(item[part]) if part in item else np.zeros(0) for part in ("data", "ir", "jc")
+        )
         return _checked_csr(sparse.csc_matrix((data, rows, starts), shape))
     require_own_storage(item)
     limits.check_array(item.shape, item.dtype.itemsize)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ LARGEST_EXACT = 2**53
 _TRUTH = {"true": True, "false": False}
 _UNITS = {"mm", "cm", "km", "mg", "kg", "ml", "ms", "min", "lb", "lbs", "ft", "Hz"}
 _FEW_VALUES = 30
+_MOST_REMARKS = 10
 _RARE_SHARE = 0.05
 _MOST_LABELS_TO_COMPARE = 1000
 
@@ -48,8 +50,9 @@ class Column:
 
     def spread(self, values: Sequence[Any]) -> Any:
         """The column, given the value of each distinct cell or None."""
-        distinct = pd.Series(values, dtype=object)
-        distinct = (distinct.convert_dtypes(convert_string=False) if None in values else distinct).infer_objects()
+        distinct = pd.Series(values, dtype=object).infer_objects()
+        if None in values and pd.api.types.infer_dtype(values, skipna=True) in ("integer", "boolean"):
+            distinct = pd.Series(pd.array(values))
         return (distinct.to_numpy() if isinstance(distinct.dtype, np.dtype) else distinct.array).take(self.codes)
 
 
@@ -67,7 +70,9 @@ class Typist:
     remarks: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
     def notes(self) -> list[str]:
-        return [f"{remark} in {listed(names, 3)}" for remark, names in self.remarks.items()]
+        notes = [f"{remark} in {listed(names, 3)}" for remark, names in islice(self.remarks.items(), _MOST_REMARKS)]
+        more = [f"{len(self.remarks) - len(notes):,} more such remarks"] * (len(self.remarks) > len(notes))
+        return ["decimal commas"] * (self.likely_decimal == ",") + notes + more
 
     def trusts(self, mark: str) -> bool:
         """Whether whatever reads as a number with this decimal mark is that number."""
@@ -100,15 +105,11 @@ class Typist:
             return None
         if unit.isalpha() and not (expected or fractional or unit in _UNITS):  # labels such as 4th or 12B
             return None
-        if any(
-            cell.lstrip("-").isdigit()
-            for cell, size in zip(cells, np.abs(parsed), strict=True)
-            if size >= LARGEST_EXACT
-        ):
+        if not expected and any(cells[at].lstrip("-").isdigit() for at in np.flatnonzero(abs(parsed) >= LARGEST_EXACT)):
             return None  # identifiers, which floating point would round
         if unit:
             self.remarks[f"dropped the unit {unit.strip()!r}"].append(column.name)
-        if decimal == ",":
+        if decimal == "," != self.likely_decimal:
             self.remarks["decimal commas"].append(column.name)
         self._note_gaps(column, {cell for cell, gap in zip(cells, gaps, strict=True) if gap} - {"NA", "NaN", "nan"})
         return narrowed(parsed[column.codes])
@@ -203,7 +204,7 @@ def _usual_spellings(labels: list[str | None], counts: np.ndarray) -> dict[str, 
     for label, count in zip(labels, counts.tolist(), strict=True):
         if label:
             groups[spelling.folded(label)][label] += count
-    usual = {}
+    usual: dict[str, str] = {}
     for word, spellings in groups.items():
         commonest = max(spellings, key=spellings.__getitem__)
         others = [label for label in spellings if label != commonest]

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,8 @@ class Delimited:
         self.text = re.sub(r"\n```\s*\Z", "\n", text) if text.startswith("```") else text
         self.separator, self.hints = separator, hints
         top = _first_records(records(self.text, separator))
-        layout = find_layout([record.cells for record in top], hints)
+        _uncomment_header(top)
+        layout = find_layout(top, hints)
         self.titles, self.width = top[: layout.n_titles], layout.width
         self.header = top[layout.n_titles] if layout.has_header else None
         self.units = top[layout.n_titles + 1] if layout.has_units else None
@@ -39,8 +40,7 @@ class Delimited:
         self._check_widths(self.sample)
         self._check_lone_column()
         self.names = self._names(self.header) if self.header else list(range(self.width))
-        blank_rows = rf'\n(?:[^\S\n]|{re.escape(separator)}|"")*+(?=\n|\Z)'
-        self.body = re.sub(blank_rows, "", self.text[self.sample[0].start :]).encode()
+        self.body = self._without_blank_rows().encode()
 
     @property
     def notes(self) -> list[str]:
@@ -105,6 +105,13 @@ class Delimited:
                 raise Refusal(f"Its rows do not split evenly at {self.separator!r}. Check its quotation marks.")
         return frame
 
+    def _without_blank_rows(self) -> str:
+        rest = self.text[self.sample[0].start : len(self.text) - self.text.endswith("\n")]
+        body, n_blank = re.subn(rf'\n(?:[^\S\n]|{re.escape(self.separator)}|""(?!"))*+(?=\n|\Z)', "", rest)
+        if n_blank and '"' in body:  # a blank line may be part of a quoted cell
+            return "".join(self.text[row.start : row.end] for row in self._rows())
+        return body
+
     def _rows(self) -> Iterator[Record]:
         return records(self.text, self.separator, self.sample[0].start, self.sample[0].number)
 
@@ -130,9 +137,7 @@ class Delimited:
     def _names(self, header: Record) -> list[Any]:
         """Columns without a name go by their position."""
         names = [spelling.unescape(spelling.tidy(cell)) for cell in header.cells]
-        if len(names) > self.width and names[0] in ("#", "%"):
-            del names[0]
-        elif names[0].startswith("# ") and all(map(spelling.is_number, self.sample[0].cells)):
+        if names[0].startswith("# ") and all(map(spelling.is_number, self.sample[0].cells)):
             names[0] = names[0][2:]  # as numpy.savetxt writes a header
         if len(names) == self.width - 1:
             ends_empty = not any(row.cells[-1].strip() for row in self.sample)
@@ -146,6 +151,15 @@ class Delimited:
         if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
             raise Refusal(f"The header in row {header.number:,} repeats {listed(repeated)}. Names must differ.")
         return [name or at for at, name in enumerate(names[: self.width])]
+
+
+def _uncomment_header(top: list[Record]) -> None:
+    """Above numbers with spaces between them, numpy.savetxt writes names as `# a b`."""
+    for above, below in pairwise(top):
+        if above.cells[0] not in ("#", "%"):
+            return
+        if len(above.cells) == len(below.cells) + 1 and all(map(spelling.is_number, below.cells)):
+            del above.cells[0]
 
 
 def _first_records(rows: Iterator[Record]) -> list[Record]:

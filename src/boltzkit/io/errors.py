@@ -7,6 +7,10 @@ from itertools import islice
 from typing import Any
 
 
+class FileError(ValueError):
+    """A file is damaged, ambiguous or past a limit, or cannot hold what was to be written."""
+
+
 class Refusal(ValueError):
     """A fault in a file, in words for its owner. `naming` adds the file's name."""
 
@@ -16,7 +20,7 @@ def naming(path: object) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise ValueError(f"{path}: {refusal}") from None
+        raise FileError(f"{path}: {refusal}") from None
 
 
 @contextlib.contextmanager
@@ -24,7 +28,7 @@ def parsing(kind: str) -> Iterator[None]:
     """Libraries raise almost anything on a damaged file, so turn it all into one refusal."""
     try:
         yield
-    except (Refusal, ImportError, MemoryError):
+    except (Refusal, FileError, ImportError, MemoryError):
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL is a seek to nowhere

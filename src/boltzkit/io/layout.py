@@ -2,12 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from boltzkit.io import spelling
 from boltzkit.io.data import Hints
 from boltzkit.io.matching import name_key
+from boltzkit.io.records import Record
 
 _MOST_COLUMNS_TO_JUDGE = 200
 _MOST_TITLES = 30
@@ -22,23 +24,39 @@ class Layout:
     """Whether the row below the header holds units or a rule, and no data."""
 
 
-def find_layout(rows: list[list[str]], hints: Hints) -> Layout:
-    """`rows` are the first that are not blank."""
+def find_layout(top: list[Record], hints: Hints) -> Layout:
+    """`top` are the first records that are not blank."""
+    rows = [record.cells for record in top]
     lengths = Counter(len(row) for row in rows[len(rows) // 2 :])
     width = max(lengths, key=lambda length: (lengths[length], length == len(rows[0]), length))
     sample = _Sample(rows, width)
     if hints.header is not False and (at := _row_of_known_names(rows, hints)) is not None:
         return Layout(at, True, width, sample.is_units(at + 1))
-    first = next((at for at in range(min(len(rows), _MOST_TITLES)) if sample.spans_the_table(at)), 0)
-    if hints.header is not False and (sample.is_header(first, hints) or (hints.header and not first)):
-        return Layout(first, True, width, sample.is_units(first + 1))
-    # A header may leave names out, and the first rows of data may have gaps.
-    first = next((at for at in range(first) if not sample.is_title(at)), first)
-    return Layout(first, sample.is_header(first, hints) if hints.header is None else hints.header, width)
+    start = _end_of_preamble(top, sample)
+    first = next((at for at in range(start, min(len(rows), _MOST_TITLES)) if sample.spans_the_table(at)), start)
+    if hints.header is False or not sample.is_header(first, hints):
+        # A header may leave names out, and the first rows of data may have gaps.
+        first = next((at for at in range(start, first) if not sample.is_title(at)), first)
+    has_header = sample.is_header(first, hints) if hints.header is None else hints.header
+    return Layout(first, has_header, width, has_header and sample.is_units(first + 1))
+
+
+def _end_of_preamble(top: list[Record], sample: "_Sample") -> int:
+    """Short rows of words that a blank row sets apart from the rest are not the table."""
+    blank_after = [below.number > above.number + 1 for above, below in pairwise(top[:_MOST_TITLES])]
+    end = 0
+    for at, blank in enumerate(blank_after[:-1]):
+        if not sample.words[at, 0] or sample.filled[at].sum() >= sample.used.sum():
+            break
+        if blank and not blank_after[at + 1]:  # some files have a blank row after every row
+            end = at + 1
+    return end
 
 
 def _row_of_known_names(rows: list[list[str]], hints: Hints) -> int | None:
     names = {name_key(name) for name in hints.like or () if isinstance(name, str) and not spelling.is_number(name)}
+    if len(rows[0]) > 2 and [cell.strip() for cell in rows[0]] == list(hints.like or ()):  # names may be numbers
+        return 0
     for at, row in enumerate(rows[:_MOST_TITLES] if names else ()):
         if 2 * len(names.intersection(map(name_key, set(row)))) > len(names):
             return at
@@ -71,8 +89,12 @@ class _Sample:
     def is_title(self, at: int) -> bool:
         if self.lengths[at] != self.width:
             return bool(self.words[at].any())
-        known = (self.cells[at + 1 :] == self.cells[at]).any(0)
-        return bool(self.filled[at].sum() == 1 and (self.words[at] & ~known).any())
+        if self.filled[at].sum() != 1 or not self.words[at].any():
+            return False
+        column = self.words[at].argmax()
+        below = self.cells[at + 1 :, column][self.words[at + 1 :, column]].tolist()
+        lists_names = 2 * len(set(below)) > len(self.cells)  # where a new word is no surprise
+        return self.cells[at, column] not in below and (int(self.used.sum()) > 3 or not lists_names)
 
     def is_units(self, at: int) -> bool:
         if at + 2 >= len(self.cells) or self.numbers[at].any():
@@ -94,6 +116,10 @@ class _Sample:
             return True
         if values:
             return self._counts_columns(at, numeric)
+        if (numeric & ~self.words[at] & ~self.numbers[at])[int(not row[0]) :].any():  # a gap where numbers belong
+            return False
+        if {"?", "NA"} & set(row[recurs]):
+            return False
         judged = self.words[at] | self.numbers[at]
         if not len(body):
             return bool(not self.numbers[at].any() and not recurs.any() and judged.any())
@@ -101,6 +127,8 @@ class _Sample:
 
     def _counts_columns(self, at: int, numeric: np.ndarray) -> bool:
         """Whether a row of numbers is names such as 0, 1, 2 or 2020, 2021, 2022, unlike the rows below."""
+        if self.cells[at].tolist() == ["", *(str(place - 1) for place in self.places[1:])]:  # as pandas writes
+            return bool(self.filled[at + 1 :, 0].all())
         numeric = numeric & self.numbers[at]
         table = np.array([[spelling.parse_number(c, ".") for c in row] for row in self.cells[at:, numeric]], float)
         if table.shape[1] < 2 or not np.isfinite(table[0]).all() or not np.isfinite(table[1:]).any():
@@ -114,9 +142,8 @@ class _Sample:
         from_zero = names[0] == 0 and steps[0, 0] == 1
         if (body != np.rint(body)).mean() > 0.5:
             return bool(from_zero or len(names) > 2)
-        unnamed_first = not self.filled[at, 0] and self.filled[at + 1 :, 0].all()
         outside = len(table) > 4 and len(names) > 2 and not body.min() <= names[-1] <= body.max()
-        return bool(len(names) >= 8 or outside or (from_zero and unnamed_first))
+        return bool(len(names) >= 8 or outside)
 
 
 def _is_value(cell: str) -> bool:

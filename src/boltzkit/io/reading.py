@@ -74,8 +74,8 @@ def read(
 
     Raises
     ------
-    ValueError
-        If the file is damaged, ambiguous or past a limit. The message names the cause.
+    FileError
+        A ValueError, if the file is damaged, ambiguous or past a limit. The message names the cause.
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")

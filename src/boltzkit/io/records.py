@@ -22,6 +22,7 @@ class Record:
     number: int
     """Counted from 1, as a spreadsheet would show it."""
     start: int
+    end: int
     cells: list[str]
 
 
@@ -47,7 +48,7 @@ def records(text: str, separator: str, start: int = 0, number: int = 1) -> Itera
     try:
         for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True):
             if any(map(str.strip, cells)):
-                yield Record(number, start, cells)
+                yield Record(number, start, position, cells)
             number, start = number + 1, position
     except csv.Error as error:
         raise Refusal(f"Row {number:,} cannot be split; a quotation mark may be left open ({error}).") from None

@@ -103,11 +103,11 @@ def _columns_with_words(table: Delimited) -> set[int]:
 
 def _trusted(values: np.ndarray, padded: bool, trusts_fractions: bool) -> Any:
     """The numbers that a library found, or None if their text may have meant more."""
-    if values.dtype.kind not in "uif" or values.dtype == np.uint64:
+    if values.dtype.kind not in "uif" or (values >= LARGEST_EXACT).any() or (values <= -LARGEST_EXACT).any():
         return None
     if values.dtype.kind != "f":
         return None if padded else values
-    if not trusts_fractions or (np.abs(values) >= LARGEST_EXACT).any():
+    if not trusts_fractions:
         return None
     numbers = narrowed(values)
     return None if padded and numbers is not values else numbers

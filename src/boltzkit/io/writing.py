@@ -37,7 +37,7 @@ def require_writable(path: PathLike, *, several: bool = False) -> None:
     if several and (form not in _ARCHIVES or is_gzipped(path)):
         raise ValueError(f"Cannot write several arrays to {path}: end the name in .npz, .mat or .h5.")
     known = _STREAMS if is_gzipped(path) else (*_STREAMS, *_ARCHIVES, "xlsx", "parquet", "png")
-    if form not in known or path.suffix.lower() == ".xlsm":
+    if form is None or form not in known or path.suffix.lower() == ".xlsm":
         raise ValueError(
             f"Cannot tell how to write {path}: end the name in .csv, .tsv, .txt, .fasta or .npy (each may add .gz), "
             "or .xlsx, .parquet, .npz, .mat, .h5 or .png."
@@ -63,9 +63,9 @@ def write(
     image_shape : tuple, optional
         The shape of each tile of a .png; see `tile`.
     row_names : sequence of str, optional
-        The names in FASTA, and an unnamed first column in tables with a header.
+        The names in FASTA, the index in Parquet, and with `header` an unnamed first column in text and sheets.
     header : bool
-        Whether text and sheets start with a DataFrame's column names.
+        Whether text and sheets start with column names. An array has them (0, 1, ...) only with `row_names`.
     """
     require_writable(path)
     form, zipped = format_of(Path(path)), is_gzipped(Path(path))
@@ -73,8 +73,8 @@ def write(
     if row_names is not None and len(row_names) != values.shape[0]:
         raise ValueError(f"There are {len(row_names):,} row names for {values.shape[0]:,} rows.")
     names = None if row_names is None else list(map(str, row_names))
-    header = header and isinstance(values, pd.DataFrame)
-    with naming(f"Cannot write {path}"), replacing(path) as draft:
+    header = header and (isinstance(values, pd.DataFrame) or names is not None)
+    with _draft_of(path) as draft:
         if form in _STREAMS:
             with _open(draft, zipped) as file:
                 _write_stream(file, form, values, names, header)
@@ -98,8 +98,18 @@ def write(
 def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
     """Write named arrays of numbers to .npz, .mat or HDF5. An earlier file is replaced only once it is complete."""
     require_writable(path, several=True)
-    with naming(f"Cannot write {path}"), replacing(path) as draft:
+    with _draft_of(path) as draft:
         _write_archive(draft, format_of(Path(path)), arrays)
+
+
+@contextlib.contextmanager
+def _draft_of(path: PathLike) -> Iterator[Path]:
+    """Errors name the user's file, not the draft."""
+    with naming(f"Cannot write {path}"), replacing(path) as draft:
+        try:
+            yield draft
+        except OSError as error:
+            raise OSError(error.errno, error.strerror or f"Writing failed ({error})", str(path)) from None
 
 
 @contextlib.contextmanager
@@ -114,7 +124,7 @@ def _write_stream(file: IO[bytes], form: str, values: Any, names: list[str] | No
         np.save(file, as_numbers(values), allow_pickle=False)
     elif form == "fasta":
         file.write(fasta_text(_frame(values), names).encode())
-    elif isinstance(values, pd.DataFrame) or values.dtype.kind not in "buif":
+    elif header or isinstance(values, pd.DataFrame) or values.dtype.kind not in "buif":
         _write_table(file, "," if form == "csv" else "\t", _frame(values), names, header)
     else:
         _write_numbers(file, {"csv": ",", "tsv": "\t", "txt": " "}[form], values)
