@@ -12,6 +12,8 @@ _COMMANDS = (
     "train",
     "evaluate",
     "sample",
+    "nmf",
+    "separate",
     "phase",
     "demo",
 )

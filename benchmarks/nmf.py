@@ -1,0 +1,187 @@
+"""NMF beside scikit-learn and torchnmf: time to the loss of 200 of scikit-learn's iterations, from one start."""
+
+import statistics
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchnmf
+from harness import header, peak_megabytes, race, row, start, timed
+from scipy import sparse
+from sklearn import decomposition
+from sklearn.exceptions import ConvergenceWarning
+
+from boltzkit import NMF
+from boltzkit.cli.separate import draw
+from boltzkit.io.audio import read_audio
+from boltzkit.nmf.separation import separate
+from boltzkit.nmf.spectra import power_spectrogram
+
+ITERATIONS = 200
+COLUMNS = "Iterations", "boltzkit, s", "scikit-learn, s", "torchnmf, s", "× scikit-learn", "× torchnmf"
+
+
+def spectrogram(data, name="music_vibe_ace", window=2048):
+    """In the units of 16-bit samples, where the peers' fixed epsilons do no harm."""
+    return power_spectrogram(read_audio(data / f"{name}.wav").samples, window) * np.float32(2**30)
+
+
+def long_spectrogram(data):
+    """Ten times the rows: the recording at ten speeds."""
+    recording = read_audio(data / "music_vibe_ace.wav")
+    versions = [recording.at_rate(recording.rate * speed // 42).samples for speed in (*range(37, 42), *range(43, 48))]
+    return power_spectrogram(np.concatenate(versions), 2048) * np.float32(2**30) + 1
+
+
+def counts(data):
+    return sparse.csr_array(sparse.load_npz(data / "reuters21578_counts.npz"), dtype=np.float32)
+
+
+def true_loss(X, W, H, beta):
+    """In float64, with no clamps."""
+    W, H, total = W.astype(float), H.astype(float), 0.0
+    for first in range(0, X.shape[0], 256):
+        cells, model = X[first : first + 256], W[first : first + 256] @ H
+        cells = (cells.toarray() if sparse.issparse(cells) else cells).astype(float)
+        if beta == 2:
+            total += ((cells - model) ** 2).sum() / 2
+            continue
+        positive = cells[cells > 0]
+        ratio = positive / model[cells > 0]
+        total += (
+            (positive * np.log(ratio) - positive).sum() + model.sum() if beta else (ratio - np.log(ratio) - 1).sum()
+        )
+    return total
+
+
+def rested(work):
+    time.sleep(0.15)  # the last contender's thread pool spins for a while
+    return timed(work)
+
+
+def torchnmf_seconds(X, W, H, beta):
+    """It updates its W first, so on the transposed problem its 200 iterations are scikit-learn's."""
+    model = torchnmf.nmf.NMF(W=torch.tensor(W), H=torch.tensor(H.T.copy()))
+    cells = torch.tensor(X.T.copy())
+    torch.set_flush_denormal(True)
+    seconds, _ = rested(lambda: model.fit(cells, beta, tol=-np.inf, max_iter=ITERATIONS))
+    torch.set_flush_denormal(False)
+    return seconds
+
+
+def one_race(X, rank, beta, seed):
+    random, size = np.random.default_rng(seed), np.sqrt(X.mean() / rank)
+    W, H = (np.float32(size * abs(random.standard_normal(shape))) for shape in ((X.shape[0], rank), (rank, X.shape[1])))
+    options = {"init": "custom", "beta_loss": beta, "tol": 0}
+    peer = decomposition.NMF(rank, solver="cd" if beta == 2 else "mu", max_iter=ITERATIONS, **options)
+    theirs, found = rested(lambda: peer.fit_transform(X, W=W.copy(), H=H.copy()))
+    target = true_loss(X, found, peer.components_, beta)
+    for most in (ITERATIONS // 2, 3 * ITERATIONS):
+        reached = NMF(rank, max_iter=most, **options).fit(X, W=W, H=H).loss_curve_ <= target
+        if reached.any():
+            break
+    model = NMF(rank, max_iter=int(reached.argmax()) + 1 if reached.any() else most, **options)
+    ours, found = rested(lambda: model.fit_transform(X, W=W, H=H))
+    if true_loss(X, found, model.components_, beta) > target * (1 + 1e-4):
+        ours = np.inf
+    others = np.nan if beta == 2 or sparse.issparse(X) else torchnmf_seconds(X, W, H, beta)
+    return model.max_iter, ours, theirs, others, theirs / ours, others / ours
+
+
+def table(cases, seeds):
+    """Medians over seeds. A start that ends in a worse local minimum than the peer's counts as infinite time."""
+    header("Input", "Rank", *COLUMNS, "Seeds that got there")
+    for name, X, rank, beta in cases:
+        races = [one_race(X, rank, beta, seed) for seed in range(seeds)]
+        medians = ["–" if np.isnan(value) else value for value in map(statistics.median, zip(*races, strict=True))]
+        there = sum(race[1] < np.inf for race in races)
+        row(f"{name}, {X.shape[0]} × {X.shape[1]}", rank, *medians, f"{there} of {seeds}")
+
+
+def itakura_saito(data):
+    table([("IS, music", spectrogram(data), 20, 0)], 5)
+
+
+def dense_kl(data):
+    table([("KL, music", spectrogram(data), 20, 1)], 5)
+
+
+def sparse_kl(data):
+    table([("KL, Reuters", counts(data), 20, 1)], 5)
+
+
+def frobenius(data):
+    digits = np.float32(np.load(data / "mnist.npz")["test"][:2000])
+    cases = [("music", np.sqrt(spectrogram(data))), ("MNIST", digits), ("Reuters", counts(data))]
+    table([(f"Frobenius, {name}", X, 20, 2) for name, X in cases], 3)
+
+
+def small(data):
+    X = np.ascontiguousarray(spectrogram(data, "speech_female", 128)[1000:1200])
+    table([("IS, speech", X, 5, 0), ("KL, speech", X, 5, 1), ("Frobenius, speech", np.sqrt(X), 5, 2)], 5)
+
+
+def ranks(data):
+    table([("IS, music", spectrogram(data), rank, 0) for rank in (5, 200)], 1)
+
+
+def large(data):
+    table([("IS, music", long_spectrogram(data), 20, 0)], 1)
+
+
+def transform(data):
+    """Each library with its default stopping rule, on the same components."""
+    X = spectrogram(data)
+    ours = NMF(20, random_state=0).fit(X)
+    peer = decomposition.NMF(20, solver="mu", beta_loss=0, init="random", max_iter=1).fit(X)
+    peer.set_params(max_iter=ITERATIONS).components_ = ours.components_
+    header("Rows", "boltzkit, ms", "scikit-learn, ms", "Ratio", "scikit-learn's loss over ours")
+    for batches in [X[at : at + 1] for at in range(100, 1100, 50)], [X]:
+        models = {"ours": ours, "peer": peer}
+        seconds = race({name: lambda m=m, b=batches: [*map(m.transform, b)] for name, m in models.items()}, 3)
+        losses = [sum(true_loss(b, m.transform(b), ours.components_, 0) for b in batches) for m in models.values()]
+        each = [1000 * value / len(batches) for value in seconds.values()]
+        row(len(batches[0]), *each, each[1] / each[0], f"{losses[1] / losses[0]:.4f}")
+
+
+def memory(data):
+    """The peak beyond the input, over a few iterations."""
+    header("Input", "Rank", "Input, MB", "Factors, MB", "boltzkit, MB", "scikit-learn, MB")
+    music, words = spectrogram(data), counts(data)
+    cases = [("IS, music", music, rank, 0) for rank in (5, 20, 200)]
+    for name, X, rank, beta in [
+        *cases,
+        ("IS, ten times", long_spectrogram(data), 20, 0),
+        ("KL, Reuters", words, 20, 1),
+    ]:
+        options = {"beta_loss": beta, "init": "random", "tol": 0, "random_state": 0}
+        models = NMF(rank, max_iter=20, **options), decomposition.NMF(rank, solver="mu", max_iter=2, **options)
+        models[0].fit(X[:300])
+        size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
+        peaks = [peak_megabytes(lambda model=model, X=X: model.fit(X)) for model in models]
+        row(name, rank, size / 1e6, 4 * rank * sum(X.shape) / 1e6, *peaks)
+
+
+def separation(data):
+    """The signal-to-distortion ratio, on an equally loud mixture of stretches that the examples do not include."""
+    music, rate = read_audio(data / "music_vibe_ace.wav")
+    speech = read_audio(data / "speech_female.wav").at_rate(rate).samples
+    examples, sources = [speech[: 9 * rate], music[: 20 * rate]], [speech[9 * rate :], music[22 * rate :]]
+    sources[1] = sources[1][: len(sources[0])]
+    sources[1] = sources[1] * sources[0].std() / sources[1].std()
+    mixture = sum(sources)
+    results = [separate(mixture, rate, examples=examples, random_state=seed) for seed in range(5)]
+    header("Source", "Gain in SDR, dB: median of 5 seeds", "Least", "Most")
+    for index, (name, source) in enumerate(zip(("speech", "music"), sources, strict=True)):
+        before = np.linalg.norm(mixture - source)
+        gains = [float(20 * np.log10(before / np.linalg.norm(result.source(index) - source))) for result in results]
+        row(name, statistics.median(gains), min(gains), max(gains))
+    draw(results[0], rate, ["speech", "music"], Path(__file__).parents[1] / "docs/images/nmf-separation.png")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    parts = itakura_saito, dense_kl, sparse_kl, frobenius, small, ranks, large, transform, memory, separation
+    start(__doc__, parts)

@@ -1,0 +1,108 @@
+"""`boltzkit nmf`"""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from boltzkit.cli.common import AsJson, DeviceName, Force, Key, Seed, Threads, finish, require_free, say
+
+Loss = Annotated[str, Option(help="itakura-saito (is), kullback-leibler (kl), frobenius, or a number β.")]
+Folder = Annotated[
+    Path | None, Option("--output", "-o", help="The folder to write to; by default named after the input.")
+]
+
+_USUAL_RANK = 8
+
+
+def run(
+    data: Annotated[Path, Argument(help="Non-negative numbers, one sample a row. Empty cells are left out.")],
+    output: Folder = None,
+    components: Annotated[int | None, Option("--components", "--hidden", min=1, help="The rank; 8 by default.")] = None,
+    loss: Loss = "itakura-saito",
+    suffix: Annotated[str, Option("--format", help="Of the factors: csv, npy, xlsx, parquet, mat, ...")] = "csv",
+    restarts: Annotated[int, Option(min=0, help="Further random starts; the best is kept.")] = 0,
+    max_iter: Annotated[int, Option(min=1, help="The most iterations of one start.")] = 1000,
+    tol: Annotated[float, Option(help="Stop when an iteration gains less than this share.")] = 1e-4,
+    key: Key = None,
+    seed: Seed = 0,
+    threads: Threads = None,
+    device: DeviceName = "cpu",
+    force: Force = False,
+    as_json: AsJson = False,
+) -> None:
+    """Factorise DATA as activations @ components, and write both, the model and a plot."""
+    import pandas as pd
+
+    from boltzkit import NMF, io
+    from boltzkit.io.reading import as_numbers
+
+    folder = output or Path(f"{data.name.partition('.')[0]}-nmf")
+    names = f"activations.{suffix}", f"components.{suffix}", "model.safetensors", "factors.png"
+    paths = require_outputs(folder, names, [data], force)
+    io.require_writable(paths[0])
+    read = io.read(data, key=key)
+    say(read.description)
+    is_table = isinstance(read.values, pd.DataFrame)
+    values = as_numbers(read.values) if is_table else read.values
+    if values.dtype.kind == "c":
+        raise ValueError(f"{data} holds complex numbers. Factorise their squared magnitudes.")
+    options = {"max_iter": max_iter, "tol": tol, "random_state": seed, "n_jobs": threads, "device": device}
+    rank = components or min(_USUAL_RANK, *values.shape)
+    model = NMF(rank, beta_loss=read_loss(loss), n_init=1 + restarts, verbose=True, **options)
+    activations = model.fit_transform(values)
+    folder.mkdir(parents=True, exist_ok=True)
+    io.write(paths[0], activations, row_names=read.row_names)
+    has_names = is_table and read.has_header
+    io.write(paths[1], pd.DataFrame(model.components_, columns=read.values.columns) if has_names else model.components_)
+    model.save(paths[2])
+    _draw(model, activations, paths[3])
+    facts = {"components": rank, "loss": model.loss_, "iterations": model.n_iter_, "floor": model.floor_}
+    summary = f"Rank {rank}: {model.beta_loss} loss {model.loss_:.6g} after {model.n_iter_} iterations."
+    if model.floor_ and (hasattr(values, "nnz") or not values.all()):
+        summary += f"\nZeros counted as {model.floor_:.3g}. For counts and pictures, --loss kl suits better."
+    finish(as_json, {**facts, "files": paths}, summary, f"Wrote {', '.join(names)} to {folder}.")
+
+
+def read_loss(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return {"is": "itakura-saito", "kl": "kullback-leibler"}.get(text.lower(), text.lower())
+
+
+def require_outputs(folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool) -> list[Path]:
+    """The paths of a folder's new files, checked before the work. The folder is made only after it."""
+    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
+        raise NotADirectoryError(f"{nearest} is a file. Give a folder's name.")
+    paths = [folder / name for name in names]
+    for path in filter(Path.exists, paths):
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise FileExistsError(f"{path} is an input, and would be overwritten. Choose another folder.")
+        require_free(path, force)
+    return paths
+
+
+def new_figure(components: int) -> Any:
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(11, min(2.5 + 0.25 * components, 14)), layout="constrained")
+
+
+def save_figure(figure: Any, path: Path) -> None:
+    from boltzkit.storage import replacing
+
+    with replacing(path) as draft:
+        figure.savefig(draft)
+
+
+def _draw(model: Any, activations: Any, path: Path) -> None:
+    from boltzkit.report.factors import plot_loss, plot_traces
+
+    figure = new_figure(model.n_components_)
+    left, middle, right = figure.subplots(1, 3, width_ratios=[2, 2, 1])
+    plot_traces(model.components_, left).set(title="Components", xlabel="Column")
+    plot_traces(activations.T, middle).set(title="Activations", xlabel="Row", ylabel="")
+    plot_loss(model.loss_curve_, right)
+    save_figure(figure, path)
