@@ -1,0 +1,174 @@
+"""A data file as the commands see it: in memory or left on disk, and in the form that a model knows."""
+
+import hashlib
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from boltzkit import io
+from boltzkit.cli.common import say
+from boltzkit.cli.reading import Reading
+from boltzkit.cli.work import pixels
+from boltzkit.io import matching
+from boltzkit.io.cells import respell
+from boltzkit.io.errors import counted, listed, naming
+from boltzkit.rbm import stream
+
+_GLIMPSES, _CELLS_A_GLIMPSE = 8, 250_000
+_FINGERPRINTED_BYTES = 2**22
+
+
+@dataclass
+class Schema:
+    """What a model expects of a file."""
+
+    types: Mapping[Any, str]
+    labels: Mapping[Any, list[Any]]
+    pixel_scale: int = 1
+
+    @classmethod
+    def of(cls, model: Any) -> "Schema":
+        if hasattr(model, "rbm_"):  # a classifier, whose last column is the label
+            return cls(dict(list(model.rbm_.visible_.items())[:-1]), model.rbm_.labels_)
+        if hasattr(model, "visible_"):
+            return cls(model.visible_, model.labels_, model.notes_.get("pixel_scale", 1))
+        names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
+        return cls(dict.fromkeys(names, "number"), {})
+
+    @property
+    def is_named(self) -> bool:
+        return list(self.types) != list(range(len(self.types)))
+
+    @property
+    def like(self) -> dict[Any, Any]:
+        """The columns that a file must have. Where they have names, it can do without the ignored ones."""
+        needed = (name for name, kind in self.types.items() if kind != "ignore" or not self.is_named)
+        return {name: () if self.types[name] == "ignore" else self.labels.get(name) for name in needed}
+
+
+@dataclass
+class Input:
+    """`data.values` is a `RowSource` if the file is too large to load."""
+
+    path: Path
+    data: io.Data
+    schema: Schema | None = None
+    pixel_scale: int = 1
+
+    @property
+    def is_streamed(self) -> bool:
+        return isinstance(self.data.values, io.RowSource)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.data.values.shape[0])
+
+    def glimpse(self) -> Any:
+        """Some rows from all along the file; only the first of a table, which may be slow to seek in."""
+        values, size = self.data.values, max(2, _CELLS_A_GLIMPSE // self.data.values.shape[1])
+        if not isinstance(values[:1], np.ndarray):
+            return values[:size]
+        starts = range(0, self.n_rows, max(size, self.n_rows // _GLIMPSES))
+        return np.concatenate([values[start : start + size] for start in starts])
+
+    def fingerprint(self) -> str:
+        """Tells whether a later command was given the same rows."""
+        digest = hashlib.sha256(repr((self.data.key, self.n_rows, self.data.row_names)).encode())
+        if self.path.is_file():
+            with self.path.open("rb") as file:
+                digest.update(file.read(_FINGERPRINTED_BYTES))
+                file.seek(max(0, self.path.stat().st_size - _FINGERPRINTED_BYTES))
+                digest.update(file.read())
+        return digest.hexdigest()
+
+    def pieces(self) -> Iterator[Any]:
+        """All rows in order, ready for the model."""
+        return map(self.prepared, stream._pieces(self.data.values) if self.is_streamed else [self.data.values])
+
+    def prepared(self, values: Any) -> Any:
+        """Some of the file's rows with the model's columns, labels and scale."""
+        if schema := self.schema:
+            if isinstance(values, pd.DataFrame):
+                values = self._matched(values, schema) if self.is_streamed else values
+            elif schema.is_named:
+                values = pd.DataFrame(
+                    values.toarray() if sparse.issparse(values) else values, columns=list(schema.like)
+                )
+            if schema.is_named and values.shape[1] < len(schema.types):
+                values = values.reindex(columns=list(schema.types))
+        return pixels.scaled_down(values, self.pixel_scale)
+
+    def _matched(self, piece: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+        with naming(self.path):
+            piece = matching.select(io.Data(piece, "table", has_header=True), schema.like).values.copy(deep=False)
+        for name, known in schema.labels.items():
+            codes, found = pd.factorize(piece[name])
+            piece[name] = np.array([*respell(found.tolist(), known), None], object)[codes]
+        return piece
+
+
+def open_input(
+    path: Path,
+    reading: Reading,
+    prefer: str,
+    schema: Schema | None = None,
+    *,
+    labels: Collection[str] = (),
+    may_stream: bool = True,
+) -> Input:
+    """Read a file, and say what it holds."""
+    source = io.open_rows(path, key=reading.key, prefer=prefer) if may_stream else None
+    if source is not None and stream.is_large(source):
+        is_table = isinstance(source[0:0], pd.DataFrame)
+        kind = "table" if is_table else "images" if source.image_shape else "array"
+        notes = ["too large to load, so it is read in pieces"]
+        data = io.Data(source, kind, source.key, source.image_shape, None, is_table, notes, path.name)
+    else:
+        data = io.read(path, prefer=prefer, like=schema and schema.like, labels=labels, **reading._asdict())
+    say(f"Read {data.description}.")
+    found = Input(path, data)
+    return found if schema is None else fitted_to(found, schema)
+
+
+def fitted_to(found: Input, schema: Schema) -> Input:
+    if found.data.kind != "table" and (width := found.data.values.shape[1]) != len(schema.like):
+        raise ValueError(f"{found.path} has {counted(width, 'column')}, and the model has {len(schema.like):,}.")
+    scale = schema.pixel_scale
+    if scale != 1 and not (found.glimpse() > 1).sum().sum():
+        say("Its values lie between 0 and 1 already, so they are not divided.")
+        scale = 1
+    return replace(found, schema=schema, pixel_scale=scale)
+
+
+def unseen_labels(values: Any, labels: Mapping[Any, list[Any]]) -> dict[Any, np.ndarray]:
+    """For each column that has labels outside the known ones, the rows that have them."""
+    frame = pd.DataFrame(values.toarray() if labels and sparse.issparse(values) else values) if labels else None
+    strange = {name: (frame[name].notna() & ~frame[name].isin(known)).to_numpy() for name, known in labels.items()}  # type: ignore[index]
+    return {name: rows for name, rows in strange.items() if rows.any()}
+
+
+def without_unseen(values: Any, labels: Mapping[Any, list[Any]], may_skip: bool) -> Any:
+    """Refuse labels that training did not see, or make gaps of them."""
+    if not (unseen := unseen_labels(values, labels)):
+        return values
+    frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values).copy(deep=False)
+    if not may_skip:
+        name, rows = next(iter(unseen.items()))
+        raise ValueError(
+            f"Column {name!r} has {listed(frame[name][rows].unique().tolist())}, which training did not see. "
+            "Pass --skip-unseen to count such cells as missing."
+        )
+    count = sum(int(rows.sum()) for rows in unseen.values())
+    say(f"Counted {counted(count, 'cell')} as missing, for labels that training did not see, in {listed(unseen)}.")
+    for name, rows in unseen.items():
+        frame[name] = frame[name].mask(rows)
+    return frame
+
+
+def take(values: Any, rows: np.ndarray) -> Any:
+    return values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows]

@@ -1,0 +1,45 @@
+"""Grey images: which units suit them, and the scale between their files and the model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+_WHITE = 255
+_NEAR_AN_END, _MOSTLY = 0.15, 0.8
+_LEAST_PIXELS = 256
+
+
+def white_level(rows: Any, image_shape: Any) -> int | None:
+    """255 for 8-bit images and 1 for images in [0, 1]; None for any other data."""
+    if not isinstance(rows, np.ndarray) or rows.dtype.kind not in "uif":
+        return None
+    width = rows.shape[1]
+    is_wide_square = rows.dtype == np.uint8 and width >= _LEAST_PIXELS and math.isqrt(width) ** 2 == width
+    low, high = np.fmin.reduce(rows, axis=None), np.fmax.reduce(rows, axis=None)
+    if not (image_shape or is_wide_square) or not low >= 0:
+        return None
+    return 1 if high <= 1 else _WHITE if _WHITE / 2 < high <= _WHITE else None
+
+
+def choose_units(rows: Any, image_shape: Any, visible: Any) -> tuple[Any, int, str]:
+    """The type of units, what to divide the values by, and the reason in words if there is one to give."""
+    white = white_level(rows, image_shape)
+    if not (image_shape or white) or visible not in ("auto", "bernoulli") or not isinstance(rows, np.ndarray):
+        return visible, 1, ""
+    cells = rows[~np.isnan(rows)]
+    if visible == "auto" and np.isin(cells, (-1, 0, 1)).all():
+        return visible, 1, ""
+    if visible == "auto" and (not white or np.mean(np.abs(cells / white - 0.5) > 0.5 - _NEAR_AN_END) < _MOSTLY):
+        return "gaussian", 1, "The images have many shades, so each pixel is Gaussian."
+    divided = f", divided by {white}," if white == _WHITE else ""
+    reason = "The images are mostly black and white, so each" if visible == "auto" else "Each"
+    return "bernoulli", white or 1, f"{reason} pixel{divided} is read as a probability."
+
+
+def scaled_down(values: Any, scale: int) -> Any:
+    return values if scale == 1 else values.astype(np.float32) / np.float32(scale)
+
+
+def scaled_up(values: Any, scale: int) -> Any:
+    return values if scale == 1 else np.rint(values * scale).astype(np.uint8)

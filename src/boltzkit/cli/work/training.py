@@ -1,0 +1,231 @@
+"""`boltzkit train`: from a file to a saved model and its held-out score."""
+
+import contextlib
+import io as streams
+import math
+import os
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from boltzkit import io
+from boltzkit.cli.common import finish, say
+from boltzkit.cli.reading import Reading
+from boltzkit.cli.work import holdout, pixels
+from boltzkit.cli.work.checkpoints import Destination
+from boltzkit.cli.work.inputs import Input, Schema, open_input, without_unseen
+from boltzkit.cli.work.models import find_column, is_finished, model_line, open_rbm, type_lines
+from boltzkit.cli.work.scores import Scores
+from boltzkit.compute.ranks import launched_with_others
+from boltzkit.io.errors import counted
+from boltzkit.rbm.columns.encoding import TYPES
+from boltzkit.rbm.estimator import RBM
+from boltzkit.report.shapes import guess_image_shape
+
+_MOST_TRAINING_ROWS_SCORED = 2000
+
+
+@dataclass
+class Setup:
+    """The options that shape the data. They are saved with the model, and hold when it is resumed."""
+
+    visible: list[str]
+    image_shape: str | None
+    holdout: float | None
+    weigh_similar: float | None
+    seed: int | None
+
+
+@dataclass
+class Job:
+    data: Path
+    reading: Reading
+    validation: Path | None
+    setup: Setup
+    parameters: dict[str, Any]
+    """Of the estimator; only those that the user gave."""
+    destination: Destination
+    resume: bool
+    as_json: bool
+
+
+def train(job: Job) -> None:
+    is_shared = launched_with_others()
+    leads = not is_shared or os.environ["RANK"] == "0"
+    with contextlib.nullcontext() if leads else _silence():
+        model = _resumed(job) if job.resume else RBM(random_state=job.setup.seed or 0)
+        model.set_params(**job.parameters, verbose=1, distributed=is_shared)._settings()
+        found, validation, schema = _take_up(job, model) if job.resume else _prepare(job, model)
+        held = np.array(model.notes_["held_out_rows"], int)
+        rows, held_rows = holdout.split(found, held)
+        say("\n".join(["Columns:", *type_lines(schema.types, schema.labels)]))
+        weights = _weights(found, rows, Setup(**model.notes_["setup"]).weigh_similar)
+        seconds = _fit(model, rows, weights, job.destination)
+        save = (lambda: model.save(job.destination.output)) if leads else lambda: None
+        save()
+        job.destination.tidy() if leads else None
+        scored_on, scores = _judge(model, validation, held_rows if len(held) else None, rows)
+        model.notes_["score"] = {"on": scored_on, **{k: v for k, v in scores.facts().items() if k != "log_partition"}}
+        save()  # again, now with log Z
+        _conclude(job, model, found, rows.shape[0], seconds, scored_on, scores)
+
+
+@contextlib.contextmanager
+def _silence() -> Iterator[None]:
+    with contextlib.redirect_stdout(streams.StringIO()), contextlib.redirect_stderr(streams.StringIO()):
+        yield
+
+
+def _prepare(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
+    """Read the data, choose its types and its held-out rows, and tell the model."""
+    setup = job.setup
+    default, by_name = _requested_types(setup.visible)
+    as_text = [name for name, kind in by_name.items() if kind in ("categorical", "ignore")]
+    found = open_input(job.data, job.reading, "train", labels=as_text)
+    glimpse = found.glimpse()
+    image_shape = _image_shape(setup.image_shape, found) or found.data.image_shape or guess_image_shape(glimpse)
+    visible, found.pixel_scale, reason = (
+        (default, 1, "") if by_name else pixels.choose_units(glimpse, image_shape, default)
+    )
+    if reason:
+        say(reason)
+    if by_name:
+        names = list(glimpse.columns) if isinstance(glimpse, pd.DataFrame) else list(range(glimpse.shape[1]))
+        visible = dict.fromkeys(names if default != "auto" else (), default)
+        visible |= {find_column(name, names, "--visible"): kind for name, kind in by_name.items()}
+    other = _validation_file(job, found)
+    held = holdout.draw_rows(found, 0 if other else setup.holdout, setup.seed or 0)
+    held, encoding = holdout.settle(found, held, visible, setup.seed or 0)
+    labels = {encoding.names[at]: known for at, known in encoding.labels.items()}
+    schema = Schema(dict(zip(encoding.names, encoding.types.tolist(), strict=True)), labels, found.pixel_scale)
+    model.set_params(visible=visible).notes_ = {
+        "kind": found.data.kind,
+        "image_shape": image_shape and list(image_shape),
+        "pixel_scale": found.pixel_scale,
+        "has_header": found.data.has_header,
+        "setup": asdict(setup),
+        **_provenance(found, held),
+    }
+    return found, other and open_input(*other, "valid", schema), schema
+
+
+def _resumed(job: Job) -> RBM:
+    model = open_rbm(path := job.destination.latest(), "train")
+    saved = model.notes_.setdefault("setup", asdict(Setup([], None, None, None, None)))
+    for name, value in asdict(job.setup).items():
+        if value not in (None, [], saved[name]) and (name, value, saved[name]) != ("seed", 0, None):
+            raise ValueError(f"--{name.replace('_', '-')} cannot change with --resume. Leave it out, or start afresh.")
+    say(f"Resuming {path} ({model_line(model)}).")
+    if is_finished(model) and job.parameters.get("n_iter", 0) <= model.n_iter_ and "max_time" not in job.parameters:
+        say("Its training is complete. --epochs, which is the total, can lengthen it.")
+    return model.set_params(warm_start=True)
+
+
+def _take_up(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
+    """Read the data as before, with the same rows held out."""
+    schema = Schema.of(model)
+    found = open_input(job.data, job.reading, "train", schema)
+    if found.fingerprint() != model.notes_.get("fingerprint"):
+        say("These are not the rows that training began with. It goes on with all of them.")
+        model.notes_ |= _provenance(found, np.empty(0, int))
+    other = _validation_file(job, found)
+    return found, other and open_input(*other, "valid", schema), schema
+
+
+def _provenance(found: Input, held: np.ndarray) -> dict[str, Any]:
+    return {"data": found.data.description, "fingerprint": found.fingerprint(), "held_out_rows": held.tolist()}
+
+
+def _requested_types(options: list[str]) -> tuple[str, dict[str, str]]:
+    """The type for all columns, and the exceptions by name."""
+    default, by_name = "auto", {}
+    for option in options:
+        name, has_name, kind = option.rpartition("=")
+        if kind not in ("auto", *TYPES):
+            raise ValueError(f"--visible has the unknown type {kind!r}. The types are auto, {', '.join(TYPES)}.")
+        if has_name:
+            by_name[name] = kind
+        else:
+            default = kind
+    return default, by_name
+
+
+def _image_shape(text: str | None, found: Input) -> tuple[int, ...] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d+[x,]\d+([x,]3)?", text):
+        raise ValueError(f"--image-shape must be like 28x20 (height, then width) or 32x32x3, not {text!r}.")
+    shape, width = tuple(map(int, re.split("[x,]", text))), found.data.values.shape[1]
+    if math.prod(shape) != width:
+        raise ValueError(f"Images of {text} have {math.prod(shape):,} values, but the rows have {width:,}.")
+    return shape
+
+
+def _validation_file(job: Job, found: Input) -> tuple[Path, Reading] | None:
+    """The file that was given, or else the data's own split for validation."""
+    if job.validation:
+        return job.validation, job.reading._replace(key=None)
+    if job.setup.holdout is not None or not found.data.key or found.data.key.lower() != "train":
+        return None
+    for key in ("valid", "validation", "val"):
+        with contextlib.suppress(io.FileError):
+            if io.open_rows(job.data, key=key) or io.read(job.data, key=key):
+                return job.data, job.reading._replace(key=key)
+    return None
+
+
+def _weights(found: Input, rows: Any, identity: float | None) -> np.ndarray | None:
+    if identity is None:
+        return None
+    if found.is_streamed or hasattr(rows, "toarray"):
+        raise ValueError("--weigh-similar needs an alignment or a table that fits in memory.")
+    weights = io.sequence_weights(rows, identity)
+    say(f"Weighed by similarity, {counted(len(weights), 'row')} count as {weights.sum():,.0f}.")
+    return weights
+
+
+def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destination) -> float:
+    """Return the seconds that it took."""
+    began = time.perf_counter()
+    model.notes_.pop("score", None)
+    try:
+        model.fit(rows, sample_weight=weights, checkpoint=destination.checkpoint)
+    except KeyboardInterrupt:
+        if destination.checkpoint.exists():
+            say(f"Stopped. The model so far is in {destination.checkpoint}. Add --resume to the command to go on.")
+        raise
+    model.set_params(verbose=0, warm_start=False)
+    return time.perf_counter() - began
+
+
+def _judge(model: RBM, validation: Input | None, held: Callable[[], Any] | None, rows: Any) -> tuple[str, Scores]:
+    if validation:
+        pieces = (without_unseen(piece, model.labels_, may_skip=True) for piece in validation.pieces())
+        return "validation", Scores.of(model, pieces)
+    if held:
+        return "held-out", Scores.of(model, [without_unseen(held(), model.labels_, may_skip=True)])
+    return "training", Scores.of(model, [rows[:_MOST_TRAINING_ROWS_SCORED]])
+
+
+def _conclude(job: Job, model: RBM, found: Input, n_rows: int, seconds: float, scored_on: str, scores: Scores) -> None:
+    output = job.destination.output
+    facts = {
+        "model": output,
+        "data": job.data,
+        "key": found.data.key,
+        "n_rows": n_rows,
+        "visible": model.visible_,
+        "n_hidden": model.n_components_,
+        "epochs": model.n_iter_,
+        "seconds": seconds,
+        "scored_on": scored_on,
+    }
+    caution = ["No rows were held out, so this flatters the model."] * (scored_on == "training")
+    heading = f"Wrote {output}: {model_line(model)} over {counted(n_rows, 'row')}, {seconds:.1f} s."
+    finish(job.as_json, facts | scores.facts(), heading, *scores.lines(f"{scored_on} row"), *caution)
