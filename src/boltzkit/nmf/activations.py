@@ -8,9 +8,12 @@ from scipy import sparse
 
 from boltzkit.compute.device import host
 from boltzkit.nmf.cells import TILE, Cells
-from boltzkit.nmf.descent import WINDOW, Descent, Half, Problem
+from boltzkit.nmf.descent import Descent, Half, Problem
+from boltzkit.nmf.kernels.rows import solve_rows
 from boltzkit.nmf.objective import Settings
+from boltzkit.nmf.pace import WINDOW
 from boltzkit.nmf.starts import without_zeros
+from boltzkit.nmf.steps import Penalty
 
 _CELLS_AT_ONCE = 16 * TILE
 _TIGHTER = 0.01  # the error in W goes as the root of the error in the loss
@@ -65,20 +68,27 @@ def _start(band: Cells, other: np.ndarray, beta: float) -> np.ndarray:
 def _solve_band(
     band: Cells, scales: np.ndarray, other: np.ndarray, unit: float, dtype: Any, settings: Settings
 ) -> np.ndarray:
-    """Work in rounds of growing length, and drop the rows that have settled after each."""
-    (columns, rank), by_columns = other.shape, settings.is_accelerated and settings.is_quadratic(band)
+    columns, by_columns = len(other), settings.is_accelerated and settings.is_quadratic(band)
     other = other if by_columns else without_zeros(other)
     place = settings.place(band, dtype, depth=other.mean(axis=1).min())
-    found = _start(band, other, settings.beta).astype(place.dtype)
-    components, unsettled, done = place.put(other), np.flatnonzero(scales), 0
+    found, components = _start(band, other, settings.beta).astype(place.dtype), place.put(other)
+    stop = settings.tol * _TIGHTER, settings.negligible(columns) * _TIGHTER
+
+    def penalty(sizes: np.ndarray) -> Penalty:
+        return settings.penalty(settings.alpha_W * columns, sizes / unit, sizes, place)
+
+    if settings.is_accelerated and settings.is_compiled(band, place):
+        rule = int(settings.beta), settings.max_iter, *stop
+        solve_rows(band, components, found, penalty(np.where(scales, scales, 1)), rule, place.threads)
+        return found
+    # Work in rounds of growing length, and drop the rows that have settled after each.
+    unsettled, done = np.flatnonzero(scales), 0
     while len(unsettled) and done < settings.max_iter:
         part = band if len(unsettled) == len(scales) else replace(band, values=band.values[unsettled])
-        penalty = settings.penalty(settings.alpha_W * columns, scales[unsettled] / unit, scales[unsettled], place)
-        half = Half(settings.sweeps(part, rank, place, count=1)[0], penalty)
+        half = Half(settings.sweeps(part, other.shape[1], place, count=1)[0], penalty(scales[unsettled]))
         problem = Problem(half, None, settings.beta, settings.is_accelerated, by_columns, place)
         descent = Descent(problem, place.put(found[unsettled]), components, 0 if done or by_columns else 1)
         descent.advance(min(max(2 * WINDOW, done // 2), settings.max_iter - done))
         found[unsettled], done = host(descent.best.activations), done + descent.n_iter
-        settled = descent.has_settled(settings.tol * _TIGHTER, settings.negligible(columns) * _TIGHTER)
-        unsettled = unsettled[~settled[:, 0]]
+        unsettled = unsettled[~descent.has_settled(*stop)[:, 0]]
     return found

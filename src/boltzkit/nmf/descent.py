@@ -12,17 +12,14 @@ import numpy as np
 
 from boltzkit.compute.arrays import Array, namespace
 from boltzkit.compute.device import host
-from boltzkit.nmf.steps import Pace, Penalty, balancing, multiply, solve_columns
+from boltzkit.nmf import steps
+from boltzkit.nmf.kernels import steps as compiled_steps
+from boltzkit.nmf.pace import WINDOW, Pace, bold_pace, has_settled, judge, plain_pace
+from boltzkit.nmf.steps import Penalty
 from boltzkit.nmf.sweeps import Place
 from boltzkit.nmf.terms import Sweep, Terms, column_sums, constant
 
-WINDOW = 10
-"""Iterations over which progress is judged."""
-
-_BOLD_EXPONENT = 1.4
-_MOST_MOMENTUM = 0.95
-_TOLERATED_RISE = 1.1  # one such overshoot usually mends itself, and going on saves an iteration
-_REVIVAL_AFTER_GAIN, _REVIVAL_AFTER_MISS = 1.1, 0.3
+_STEPS_A_BALANCING = 5
 
 
 @dataclass(frozen=True)
@@ -64,14 +61,17 @@ class Descent:
     """The first `plain_steps` are not accelerated: bold steps from far away end in poor local minima."""
 
     def __init__(self, problem: Problem, activations: Array, components: Array, plain_steps: int) -> None:
-        self._problem, self._xp = problem, namespace(activations)
+        self._problem, self._xp, place = problem, namespace(activations), problem.place
         self._plain_steps = plain_steps if problem.is_accelerated else math.inf
+        self._is_scalar = place.device.is_numpy and problem.components is not None
+        is_compiled = self._is_scalar and (problem.by_columns or place.dtype == np.float32)
+        self._steps: Any = compiled_steps if is_compiled else steps
         with np.errstate(all="ignore"):
             self.best = self._point = self._weigh(activations, components)
-        self._objectives = [self.best.objective]
+        self._objectives, self._sizes = [self.best.objective], column_sums(components)
         self._memories = [self._xp.zeros_like(activations), self._xp.zeros_like(components)]
-        self._streak = self._misses = self._xp.zeros_like(self.best.objective, dtype=activations.dtype)
-        self._revival = self._misses + 1
+        zero = 0.0 if self._is_scalar else self._xp.zeros_like(self.best.objective, dtype=activations.dtype)
+        self._form = zero, zero, zero + 1
         if not self._xp.all(self._xp.isfinite(self.best.numerator)):
             raise ValueError("The starting W @ H is zero, or next to it, where the data is not. Make W and H positive.")
 
@@ -81,27 +81,20 @@ class Descent:
 
     def curve(self) -> np.ndarray:
         """The best objective after each iteration."""
-        return host(self._xp.stack(self._objectives[1:]))
+        return host(self._objectives[1:] if self._is_scalar else self._xp.stack(self._objectives[1:]))
 
     def advance(self, iterations: int) -> None:
         with np.errstate(all="ignore"):
             for _ in range(iterations):
-                self._judge(self._step(self._pace()))
+                is_plain = self.n_iter < self._plain_steps
+                self._judge(
+                    self._step(plain_pace(self._form, self._problem.beta) if is_plain else bold_pace(self._form))
+                )
                 self._objectives.append(self.best.objective)
 
     def has_settled(self, tol: float, negligible: float) -> np.ndarray:
-        """Whether recent iterations each gained less than `tol` of the objective, plus a `negligible` one."""
         before, now = host(self._objectives[max(self.n_iter - WINDOW, 0)]), host(self.best.objective)
-        return np.asarray(before - now < WINDOW * tol * (now + negligible)) & (self.n_iter >= WINDOW)
-
-    def _pace(self) -> Pace:
-        xp, streak, misses, beta = self._xp, self._streak, self._misses, self._problem.beta
-        if self.n_iter < self._plain_steps:
-            # Févotte and Idier's exponent descends by itself, but an L2 penalty can make it overshoot.
-            return Pace(0.5**misses / max(2 - beta, 1, beta - 1), streak * 0, streak * 0)
-        exponent = xp.where(streak > 0, constant(_BOLD_EXPONENT, self.best.numerator), 0.5 ** (misses - 1).clip(0))
-        momentum = ((streak - 1) / (streak + 1)).clip(0, _MOST_MOMENTUM)
-        return Pace(exponent, momentum, self._revival * (misses == 0))
+        return np.asarray(has_settled(before, now, tol, negligible)) & (self.n_iter >= WINDOW)
 
     def _step(self, pace: Pace) -> Point:
         problem, point, memories = self._problem, self._point, self._memories
@@ -114,66 +107,65 @@ class Descent:
                 self._balance(activations, components, problem.components)
         return self._weigh(activations, components)
 
-    def _balance(self, activations: Array, components: Array, half: Half) -> None:
-        """The loss is blind to size moving between W and H, so momentum would run off that way to overflow."""
-        shift = balancing(self._problem.activations.penalty, activations, half.penalty, components)
-        if shift is None:
-            shift = column_sums(components) / column_sums(self._point.components)
-        shift = self._xp.where((self._streak > 0) & (shift > 0), shift, constant(1, shift))
-        shift[:, : half.n_fixed] = 1
-        activations *= shift
-        components /= shift
-
     def _improve(self, half: Half, factor: Array, memory: Array, terms: Terms, pace: Pace) -> tuple[Array, Array]:
-        problem, xp = self._problem, self._xp
+        problem = self._problem
         terms = terms if problem.by_columns else half.penalty.added_to(terms, factor)
-        improved, remembered = xp.empty_like(factor), xp.empty_like(factor)
+        improved, remembered = self._xp.empty_like(factor), self._xp.empty_like(factor)
 
         def work(rows: slice) -> None:
             denominator = terms.denominator[rows] if len(terms.denominator) > 1 else terms.denominator
             given = factor[rows], memory[rows], Terms(terms.numerator[rows], denominator, None, terms.gram), pace
-            step = solve_columns(*given, half.penalty, half.n_fixed) if problem.by_columns else multiply(*given)
-            improved[rows], remembered[rows] = step
+            if problem.by_columns:
+                self._steps.solve_columns(*given, half.penalty, half.n_fixed, (improved[rows], remembered[rows]))
+            else:
+                self._steps.multiply(*given, (improved[rows], remembered[rows]))
 
-        height = max(1, problem.place.tile // factor.shape[1])
-        if problem.components and len(factor) > height:
-            problem.place.for_each(work, len(factor), height)
-        else:
-            work(slice(None))
+        height = 1 + problem.place.tile // factor.shape[1] if problem.components else len(factor)
+        problem.place.for_each(work, len(factor), height)
         if half.n_fixed:
             improved[:, : half.n_fixed] = factor[:, : half.n_fixed]
         return improved, remembered
 
+    def _balance(self, activations: Array, components: Array, half: Half) -> None:
+        """The loss is blind to size moving between W and H, so momentum would run off that way to overflow."""
+        of_W, of_H = self._problem.activations.penalty, half.penalty
+        if of_W.is_nothing and of_H.is_nothing:
+            if self.n_iter % _STEPS_A_BALANCING:
+                return
+            shift = column_sums(components) / self._sizes
+        else:
+            shift = steps.balancing(of_W, activations, of_H, components)
+            if shift is None:
+                shift = column_sums(components) / column_sums(self._point.components)
+            shift = shift * (self._form[0] > 0)  # it could raise the penalty, and a step after a miss must gain
+        shift = self._xp.where((shift > 0) & (shift < math.inf), shift, constant(1, shift))
+        shift[:, : half.n_fixed] = 1
+        activations *= shift
+        components /= shift
+
     def _weigh(self, activations: Array, components: Array) -> Point:
         problem = self._problem
         terms = problem.activations.sweep(activations, components, True)
-        loss = terms.losses[:, None]
-        objective = loss + problem.activations.penalty.of_rows(activations)
-        if problem.components:
-            penalties = problem.components.penalty.of_rows(components)
-            loss, objective = loss.sum(), objective.sum() + (0 if isinstance(penalties, int) else penalties.sum())
+        objective = loss = terms.losses.sum() if problem.components else terms.losses[:, None]
+        for half, factor in (problem.activations, activations), (problem.components, components):
+            if half and not half.penalty.is_nothing:
+                penalties = half.penalty.of_rows(factor)
+                objective = objective + (penalties.sum() if problem.components else penalties)
+        objective = float(objective) if self._is_scalar else objective
         return Point(activations, components, loss, objective, terms.numerator, terms.denominator, terms.gram)
 
     def _judge(self, trial: Point) -> None:
-        xp, best = self._xp, self.best
-        gained = trial.objective <= best.objective
-        goes_on = gained
-        if self._problem.is_accelerated:
-            goes_on = gained | ((self._misses == 0) & (trial.objective < _TOLERATED_RISE * best.objective))
-        self.best, self._point = _choose(gained, trial, best), _choose(goes_on, trial, best)
-        self._streak, self._misses = (self._streak + 1) * gained, (self._misses + 1) * ~gained
-        self._revival = xp.where(gained, self._revival * _REVIVAL_AFTER_GAIN, self._revival * _REVIVAL_AFTER_MISS)
-        self._revival = self._revival.clip(0, 1)
-        # A step that overflowed must not live on as velocity.
+        best = self.best
+        self._form, gained, goes_on = judge(self._form, trial.objective, best.objective, self._problem.is_accelerated)
+        self.best, self._point = _select(gained, trial, best), _select(goes_on, trial, best)
+        # A step that overflowed must not live on as velocity. Anything finite will do: momentum is now 0.
         for index in range(2 if self._problem.components else 1):
             self._memories[index] = _select(goes_on, self._memories[index], self._point[index])
 
 
-def _choose(wanted: Array, point: Point, otherwise: Point) -> Point:
-    return Point(*(_select(wanted, *pair) for pair in zip(point, otherwise, strict=True)))
-
-
-def _select(wanted: Array, values: Any, otherwise: Any) -> Array:
-    if isinstance(wanted, np.bool_) or values is otherwise:
+def _select(wanted: Any, values: Any, otherwise: Any) -> Any:
+    if values is otherwise or isinstance(wanted, bool):
         return values if values is otherwise or wanted else otherwise
+    if isinstance(values, Point):
+        return Point(*(_select(wanted, *pair) for pair in zip(values, otherwise, strict=True)))
     return namespace(values).where(wanted, values, otherwise)

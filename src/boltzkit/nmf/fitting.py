@@ -7,8 +7,9 @@ import numpy as np
 
 from boltzkit.compute.device import host
 from boltzkit.nmf.cells import Cells
-from boltzkit.nmf.descent import WINDOW, Descent, Half, Problem
+from boltzkit.nmf.descent import Descent, Half, Problem
 from boltzkit.nmf.objective import Settings
+from boltzkit.nmf.pace import WINDOW
 from boltzkit.nmf.starts import Factors, without_zeros
 from boltzkit.nmf.terms import least
 

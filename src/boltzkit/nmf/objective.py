@@ -33,6 +33,9 @@ class Settings:
     def is_quadratic(self, cells: Cells) -> bool:
         return self.beta == 2 and not cells.has_gaps
 
+    def is_compiled(self, cells: Cells, place: Place) -> bool:
+        return place.device.is_numpy and place.dtype == np.float32 and not self.is_quadratic(cells)
+
     def place(self, cells: Cells, dtype: Any, depth: float = 1.0) -> Place:
         """float32 wherever it changes nothing that was asked for. `depth` is the model's least share of the mean."""
         wants_digits = not self.is_accelerated or self.tol < _FINEST_FLOAT32_TOL or self.is_quadratic(cells)
@@ -56,7 +59,7 @@ class Settings:
     def sweeps(self, cells: Cells, rank: int, place: Place, count: int = 2) -> list[Sweep]:
         """The sweep that improves W and, if `count` is 2, the one that improves H."""
         sides = [cells, cells.transposed()][:count]
-        is_compiled = place.device.is_numpy and place.dtype == np.float32 and not self.is_quadratic(cells)
+        is_compiled = self.is_compiled(cells, place)
         if cells.is_sparse and self.beta == 1 and not cells.has_gaps:
             return [
                 SparseKernel(side, place.threads) if is_compiled else NonZeroSweep(side, rank, place) for side in sides

@@ -1,20 +1,10 @@
 """One improvement of one factor, given the terms of its gradient. Rows do not affect each other."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from boltzkit.compute.arrays import Array, namespace
+from boltzkit.nmf.pace import MOST_COASTING, Pace
 from boltzkit.nmf.terms import Terms, column_sums, constant, least_of, row_sums
-
-_MOST_COASTING = 0.5  # momentum moves an entry's logarithm by no more than this
-
-
-class Pace(NamedTuple):
-    """How boldly to step. Each is one number, or a column with one for each row."""
-
-    exponent: Array
-    momentum: Array
-    revival: Array
 
 
 @dataclass(frozen=True)
@@ -29,8 +19,12 @@ class Penalty:
     anchor: Array = None
     counts: Array = None
 
+    @property
+    def is_nothing(self) -> bool:
+        return self.l1 is None and self.anchor is None
+
     def of_rows(self, factor: Array) -> Array:
-        """A float64 column, or 0."""
+        """A float64 column, or 0 if `is_nothing`."""
         xp, total = namespace(factor), 0
         if self.l1 is not None:
             precise = xp.astype(factor, xp.float64)
@@ -41,12 +35,12 @@ class Penalty:
         return total
 
     def added_to(self, terms: Terms, factor: Array) -> Terms:
-        numerator, denominator = terms.numerator, terms.denominator
+        numerator, denominator, losses, gram = terms
         if self.l1 is not None:
             denominator = denominator + (self.l1 + self.l2 * factor)
         if self.anchor is not None:
             numerator, denominator = numerator + self.counts / factor, denominator + self.counts / self.anchor
-        return terms._replace(numerator=numerator, denominator=denominator)
+        return Terms(numerator, denominator, losses, gram)
 
 
 def balancing(of_W: Penalty, W: Array, of_H: Penalty, H: Array) -> Array:
@@ -60,25 +54,25 @@ def balancing(of_W: Penalty, W: Array, of_H: Penalty, H: Array) -> Array:
     return namespace(W).exp(-slope / curvature)
 
 
-def multiply(factor: Array, velocity: Array, terms: Terms, pace: Pace) -> tuple[Array, Array]:
-    """The multiplicative update, with momentum in the logarithms. Return the factor and its velocity."""
-    xp, least = namespace(factor), least_of(factor)
+def multiply(factor: Array, velocity: Array, terms: Terms, pace: Pace, out: tuple[Array, Array]) -> None:
+    """The multiplicative update, with momentum in the logarithms. `out` takes the factor and its velocity."""
+    xp, least, (exponent, momentum, revival) = namespace(factor), least_of(factor), pace
     denominator = terms.denominator + least**2
-    rise = xp.log((terms.numerator / denominator).clip(least, 1 / least)) * pace.exponent
-    step = rise + (velocity * pace.momentum).clip(-_MOST_COASTING, _MOST_COASTING)
+    rise = xp.log((terms.numerator / denominator).clip(least, 1 / least)) * exponent
+    step = rise + (velocity * momentum).clip(-MOST_COASTING, MOST_COASTING)
     # An entry that has all but vanished would take many multiplications to matter again. When its
     # gradient turns, it goes straight to a share of its row's mass, which is nothing at a minimum.
-    mass = row_sums(factor * denominator) * (pace.revival / factor.shape[1])
+    mass = row_sums(factor * denominator) * (revival / factor.shape[1])
     revived = rise.clip(0, 1) * mass / denominator
-    return xp.maximum(factor * xp.exp(step), xp.maximum(revived, xp.sign(factor) * least)), step
+    out[0][...], out[1][...] = xp.maximum(factor * xp.exp(step), xp.maximum(revived, xp.sign(factor) * least)), step
 
 
 def solve_columns(
-    factor: Array, previous: Array, terms: Terms, pace: Pace, penalty: Penalty, n_fixed: int
-) -> tuple[Array, Array]:
+    factor: Array, previous: Array, terms: Terms, pace: Pace, penalty: Penalty, n_fixed: int, out: tuple[Array, Array]
+) -> None:
     """Minimise the Frobenius objective over each column in turn, then carry on away from `previous`.
 
-    Return that, and the minimiser, which is the next call's `previous`.
+    `out` takes that, and the minimiser, which is the next call's `previous`.
     """
     xp, gram, zero = namespace(factor), terms.gram, constant(0, factor)
     l1, l2 = (zero, zero) if penalty.l1 is None else (penalty.l1, penalty.l2)
@@ -91,8 +85,7 @@ def solve_columns(
     columns, inverse = _rows_first(factor), inverse.T
     for index in range(n_fixed, len(gram)):
         columns[index] = xp.maximum(targets[index] - (coupling[index] @ columns) * inverse[index], zero)
-    solved = _rows_first(columns)
-    return xp.maximum(solved + (solved - previous) * pace.momentum, zero), solved
+    out[0][...], out[1][...] = xp.maximum(columns.T + (columns.T - previous) * pace[1], zero), columns.T
 
 
 def _rows_first(matrix: Array) -> Array:

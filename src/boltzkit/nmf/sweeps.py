@@ -50,7 +50,10 @@ class Place:
             with np.errstate(all="ignore"):
                 work(rows)
 
-        for_each_slice(quietly, total, length, self.threads if self.device.is_numpy else 1)
+        if total <= length:
+            work(slice(0, total))
+        else:
+            for_each_slice(quietly, total, length, self.threads if self.device.is_numpy else 1)
 
 
 def divergences(cells: Array, model: Array, beta: float) -> Array:

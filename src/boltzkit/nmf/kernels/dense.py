@@ -4,6 +4,7 @@ Vector lanes run along `own`'s rows, so a row's result does not depend on its ne
 Lanes past the edge of the matrix hold stale numbers, and their results are dropped.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,14 +19,14 @@ from boltzkit.nmf.cells import Cells
 from boltzkit.nmf.terms import Terms, column_sums, least
 
 BETAS = (0, 1, 2)
-_STRIP = 2 * LANES if HAS_AVX512 else LANES  # two registers
+STRIP = 2 * LANES if HAS_AVX512 else LANES  # two registers
 _GROUP = 5  # rows of a product at once: ten sums hide the latency of multiply-adds
 _OWN, _OTHER = 64, 80  # a tile's sides
 _TINY = least(32) ** 2
 _WORK_WORTH_A_THREAD = 3_000_000  # cells times components
 _ENOUGH_TASKS, _LEAST_PART = 32, 16 * _OTHER
 
-_load, _fill = loader(_STRIP), filler(_STRIP)
+_load, _fill = loader(STRIP), filler(STRIP)
 
 
 class _Job(NamedTuple):
@@ -48,22 +49,22 @@ class _Scratch(NamedTuple):
 
 
 def _aligned(*shape: int) -> np.ndarray:
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.zeros(size + LANES, np.float32)
     start = -room.ctypes.data // room.itemsize % LANES
     return room[start : start + size].reshape(shape)
 
 
-def _new_scratch(rank: int) -> _Scratch:
-    strips = _OWN // _STRIP
-    return _Scratch(
+def _new_scratch(rank: int) -> tuple[np.ndarray, ...]:
+    strips = _OWN // STRIP
+    return (
         _aligned(_OWN, _OTHER),
         _aligned(_OTHER, _OWN),
-        _aligned(strips * rank, _STRIP),
+        _aligned(strips * rank, STRIP),
         _aligned(_OTHER * rank + _GROUP),
-        _aligned(2 * _OTHER, _STRIP),
-        _aligned(2 * strips * round_up(rank, _GROUP), _STRIP),
-        _aligned(_STRIP),
+        _aligned(2 * _OTHER, STRIP),
+        _aligned(2 * strips * round_up(rank, _GROUP), STRIP),
+        _aligned(STRIP),
         np.arange(_OWN, dtype=np.int64),
     )
 
@@ -93,25 +94,31 @@ def _model_strip(scratch: Any, strip: int, rank: int, count: int) -> None:
             store(scratch.weights, (row + member, 0), models[member])
 
 
+@inline
+def weigh(cell: Any, model: Any, beta: int, with_losses: bool) -> Any:
+    """cell * model^(β-2), model^(β-1) and the divergence, for a strip. All are 0 where the cell is missing."""
+    if beta == 2:
+        up, down, loss = cell, model, 0.5 * (cell - model) * (cell - model)
+    elif beta == 1:
+        up, down = cell / model, _fill(1.0)
+        loss = model * (up * log(maximum(up, _TINY)) - (up - 1.0)) if with_losses else down
+    else:
+        down = 1.0 / model
+        ratio = cell * down
+        up, loss = ratio * down, (ratio - 1.0) - log(ratio) if with_losses else down
+    known = cell == cell
+    return where(known, up, 0.0), where(known, down, 0.0), where(known, loss, 0.0)
+
+
 @subroutine
 def _weigh_strip(scratch: Any, strip: int, count: int, beta: int, with_losses: bool) -> None:
-    """Replace the model by cell * model^(β-2), and put model^(β-1) beside it."""
     total = _fill(0.0)
     for row in range(count):
-        cell, model = _load(scratch.cells, (row, strip * _STRIP)), _load(scratch.weights, (row, 0))
-        if beta == 2:
-            up, down, loss = cell, model, 0.5 * (cell - model) * (cell - model)
-        elif beta == 1:
-            up, down = cell / model, _fill(1.0)
-            loss = model * (up * log(maximum(up, _TINY)) - (up - 1.0)) if with_losses else down
-        else:
-            down = 1.0 / model
-            ratio = cell * down
-            up, loss = ratio * down, (ratio - 1.0) - log(ratio) if with_losses else down
-        known = cell == cell
-        store(scratch.weights, (row, 0), where(known, up, 0.0))
-        store(scratch.weights, (_OTHER + row, 0), where(known, down, 0.0))
-        total += where(known, loss, 0.0)
+        cell, model = _load(scratch.cells, (row, strip * STRIP)), _load(scratch.weights, (row, 0))
+        up, down, loss = weigh(cell, model, beta, with_losses)
+        store(scratch.weights, (row, 0), up)
+        store(scratch.weights, (_OTHER + row, 0), down)
+        total += loss
     store(scratch.losses, 0, total)
 
 
@@ -138,9 +145,9 @@ def _copy_block(values: Any, top: int, left: int, height: int, width: int, readi
 @subroutine
 def _take_own(own: Any, first: int, size: int, scratch: Any) -> None:
     rank = own.shape[1]
-    for lane in range(-(-size // _STRIP) * _STRIP):
+    for lane in range(-(-size // STRIP) * STRIP):
         for component in range(rank):
-            at = (np.uint64(lane // _STRIP * rank + component), np.uint64(lane % _STRIP))
+            at = (np.uint64(lane // STRIP * rank + component), np.uint64(lane % STRIP))
             scratch.own[at] = own[np.uint64(first + min(lane, size - 1)), np.uint64(component)]
     for row in range(len(scratch.sums)):
         store(scratch.sums, (row, 0), _fill(0.0))
@@ -152,7 +159,7 @@ def _do_task(
 ) -> None:
     sums, losses = out
     rank = own.shape[1]
-    size, room = min(_OWN, len(own) - first), len(scratch.sums) * _STRIP // (2 * _OWN)
+    size, room = min(_OWN, len(own) - first), len(scratch.sums) * STRIP // (2 * _OWN)
     _take_own(own, first, size, scratch)
     end = min((part + 1) * job.part_length, len(other) // rank)
     for start in range(part * job.part_length, end, _OTHER):
@@ -166,27 +173,30 @@ def _do_task(
             _copy_block(values, start, first, count, size, reading, scratch.cells)
         for at in range(np.uint64(count * rank)):
             scratch.other[at] = other[np.uint64(start * rank) + at]
-        for strip in range(-(-size // _STRIP)):
+        for strip in range(-(-size // STRIP)):
             _model_strip(scratch, strip, rank, count)
             _weigh_strip(scratch, strip, count, job.beta, job.with_losses)
             for term in range(1 + job.with_denominator):
                 _sum_strip(scratch, term, (2 * strip + term) * room, rank, count)
-            for lane in range(np.uint64(min(_STRIP, size - strip * _STRIP) * job.with_losses)):
-                losses[part, np.uint64(first + strip * _STRIP) + lane] += scratch.losses[lane]
+            for lane in range(np.uint64(min(STRIP, size - strip * STRIP) * job.with_losses)):
+                losses[part, np.uint64(first + strip * STRIP) + lane] += scratch.losses[lane]
     for term in range(1 + job.with_denominator):
         for lane in range(size):
-            place = np.uint64((2 * (lane // _STRIP) + term) * room)
+            place = np.uint64((2 * (lane // STRIP) + term) * room)
             for component in range(np.uint64(rank)):
-                found = scratch.sums[place + component, np.uint64(lane % _STRIP)]
+                found = scratch.sums[place + component, np.uint64(lane % STRIP)]
                 sums[part, term, np.uint64(first + lane), component] = found
 
 
 @kernel
 def _sweep(values: Any, reading: Any, own: Any, other: Any, job: Any, scratch: Any, board: Any, out: Any) -> None:
+    """Takes plain tuples, whose types Numba finds many times faster than those of named ones."""
     tiles = -(-len(own) // _OWN)
     for task in range(tiles * len(out[0])):
         if claim(board, task, 1):
-            _do_task(values, reading, own, other, job, scratch, task % tiles * _OWN, task // tiles, out)
+            _do_task(
+                values, reading, own, other, _Job(*job), _Scratch(*scratch), task % tiles * _OWN, task // tiles, out
+            )
 
 
 class DenseKernel:
@@ -203,12 +213,12 @@ class DenseKernel:
         self._tiles = -(-rows // _OWN)
         parts = max(1, min(_ENOUGH_TASKS // self._tiles, columns // _LEAST_PART)) if splits else 1
         self._part_length = round_up(-(-columns // parts), _OTHER)
-        self._scratches: dict[int, _Scratch] = {}
+        self._scratches: dict[int, tuple[np.ndarray, ...]] = {}
 
     def __call__(self, own: np.ndarray, other: np.ndarray, with_losses: bool) -> Terms:
         rows, rank = own.shape
         parts = -(-len(other) // self._part_length)
-        job = _Job(self._transposed, self._beta, self._with_denominator, with_losses, self._part_length)
+        job = self._transposed, self._beta, self._with_denominator, with_losses, self._part_length
         out = np.empty((parts, 1 + self._with_denominator, rows, rank), np.float32), np.zeros((parts, rows))
         board = new_board(self._tiles * parts)
 
