@@ -84,6 +84,12 @@ def test_an_exact_fit_does_not_count_when_the_patterns_are_ambiguous(fault):
     assert result.counts() == {"too few measurements": 4}
 
 
+def test_multiples_of_a_pattern_count_once():
+    A, _, x, _ = problem(unknowns=6, ratio=2)
+    A = np.concatenate([A, -2j * A[:3], 0 * A[:1]])
+    assert retrieve_phase(A, abs(A @ x)).counts() == {"too few measurements": 4}
+
+
 def test_each_column_has_its_own_verdict():
     A, y, *_ = problem(unknowns=32, ratio=8)
     noise = complex_normal(np.random.default_rng(1), len(y))

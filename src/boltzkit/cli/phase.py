@@ -17,7 +17,7 @@ def run(
     patterns_key: Annotated[str | None, Option(help="The name of A, where its file has several arrays.")] = None,
     measurements_key: Annotated[str | None, Option(help="The same for the measurements.")] = None,
     plot: Annotated[Path | None, Option(help="A .png, .svg or .pdf; by default the output's name with .png.")] = None,
-    tol: Annotated[float | None, Option(help="The relative accuracy wanted.")] = None,
+    tol: Annotated[float | None, Option(help="Noise this weak, relative to the data, counts as none.")] = None,
     max_iter: Annotated[int, Option(min=1, help="The most iterations of one run.")] = 10_000,
     restarts: Annotated[int, Option(min=0, help="The most further starts for a pixel in doubt.")] = 10,
     seed: Seed = 0,
@@ -40,7 +40,7 @@ def run(
     A, y = io.read_array(patterns, key=patterns_key)[0], io.read_array(measurements, key=measurements_key)[0]
     if y.shape[:1] == (1,) and y.shape[1:] == A.shape[:1]:  # MATLAB and text files have no vectors
         y = y[0]
-    options = {"intensities": intensities, "tol": tol, "max_iter": max_iter, "restarts": restarts}
+    options: dict[str, Any] = {"intensities": intensities, "tol": tol, "max_iter": max_iter, "restarts": restarts}
     result = retrieve_phase(A, y, method, **options, random_state=seed, device=device, n_jobs=threads, verbose=True)
     io.write_arrays(output, result.as_arrays())
     _draw(result, plot)

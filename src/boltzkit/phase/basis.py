@@ -57,7 +57,7 @@ class Frame:
     def __init__(self, patterns: np.ndarray, spectrum: Spectrum, device: Device, dtype: Any, sequential: bool) -> None:
         self.device, self.dtype = device, dtype
         precision = np.result_type(dtype, np.complex64) if np.iscomplexobj(patterns) else dtype
-        columns = patterns.astype(precision, copy=False) @ spectrum.vectors.astype(precision, copy=False)
+        columns = np.matmul(patterns, spectrum.vectors, dtype=precision)
         self.orthogonal = Basis(Operator(columns, device, dtype), device.put(spectrum.gains), None)
         self.rotation = Operator(spectrum.vectors, device, dtype)
         """From weights of the orthogonal columns to x."""

@@ -49,6 +49,7 @@ class Problem:
     def __init__(self, patterns: np.ndarray, settings: Settings, threads: int) -> None:
         self.settings, self.is_real = settings, not np.iscomplexobj(patterns)
         self.measurements, self.unknowns = patterns.shape
+        self.distinct = _count_distinct(patterns)
         self.held_out = choose_held_out(self.measurements, self.unknowns)
         gram, spare = gram_matrix(patterns, threads), patterns[self.held_out]
         spectra = map_in_threads(decompose, [gram, gram - spare.conj().T @ spare][: 2 if len(spare) else 1], threads)
@@ -71,6 +72,11 @@ class Problem:
         frames = map_in_threads(frame, plans[:1] if alike else plans, threads)
         self.final, self.search = frames[0], frames[-1]
 
+    @property
+    def is_determined(self) -> bool:
+        """Whether a wrong x is unlikely to fit exactly: magnitudes see 2N − 1 real numbers in x."""
+        return (self.distinct if self.unknowns > 1 else self.measurements) > 2 * self.unknowns
+
     def descend(self, frame: Frame, y: Array, weights: Array, floor: float) -> Estimate:
         """A variational run from weights of the orthogonal columns."""
         if frame.original is None:
@@ -90,6 +96,13 @@ def map_in_threads(work: Callable[[Any], Any], items: list[Any], threads: int) -
 
     for_each_slice(take, len(items), 1, threads)
     return results
+
+
+def _count_distinct(patterns: np.ndarray) -> int:
+    """Multiples of one pattern average out noise, but tell no more about x. They share a ratio of two projections."""
+    first, second = np.abs(patterns @ generator("distinct").standard_normal((patterns.shape[1], 2))).T
+    ratios = np.sort(np.arctan2(first, second)[second > 0])
+    return 1 + int(np.count_nonzero(np.diff(ratios) > 1e-12))
 
 
 def choose_held_out(measurements: int, unknowns: int) -> np.ndarray:

@@ -54,7 +54,8 @@ def assess(problem: Problem, frame: Frame, estimate: Estimate) -> Quality:
     # Against a typical direction of x, for the mean of 0/1 patterns adds light but tells little.
     typical = relative / np.maximum(sensitivity, _LEAST_SENSITIVITY) * measurements / np.median(gains)
     lucky = special.chdtri(spare, 1 - _BY_CHANCE)
-    small = np.sqrt(typical * spare / lucky) <= _clear_residual(measurements, unknowns, problem.is_real)
+    limit = _clear_residual(min(measurements, problem.distinct), unknowns, problem.is_real)
+    small = np.sqrt(typical * spare / lucky) <= limit
     return Quality(np.minimum(error, 1), small | (2 * estimate.misfit / lucky <= _EXACT))
 
 

@@ -52,7 +52,8 @@ def retrieve_phase(
     intensities : bool
         Whether y holds squared magnitudes, as a camera's counts are.
     tol : float, optional
-        The relative accuracy wanted: weaker noise counts as none. 1e-5 in single precision, 1e-8 in double.
+        Noise this weak, relative to y, counts as none; the error of x is then of about that size, or up to ten
+        times more with real patterns. 1e-5 in single precision and 1e-8 in double by default.
     max_iter : int
         The most iterations of any one run.
     restarts : int
@@ -73,7 +74,9 @@ def retrieve_phase(
     inputs.check_shapes(patterns, measured)
     columns = measured.reshape(len(measured), -1)
     lit = np.flatnonzero(inputs.column_peaks(columns, intensities))
-    dtype = np.dtype(np.float32 if np.result_type(patterns, measured, np.complex64) == np.complex64 else np.float64)
+    dtype: Any = np.dtype(
+        np.float32 if np.result_type(patterns, measured, np.complex64) == np.complex64 else np.float64
+    )
     tol = _DEFAULT_TOL[dtype.name] if tol is None else max(tol, 30 * float(np.finfo(dtype).eps))
     settings = Settings(method, tol, max_iter, restarts, root_key(random_state), find_device(device), dtype)
     threads = count_threads(n_jobs)

@@ -10,7 +10,7 @@ from boltzkit.phase import vamp
 from boltzkit.phase.align import distance
 from boltzkit.phase.lifting import lifted_start
 from boltzkit.phase.problem import Estimate, Problem
-from boltzkit.phase.quality import assess, check_held_out, flatness, spare_measurements
+from boltzkit.phase.quality import assess, check_held_out, flatness
 from boltzkit.phase.spectral import spectral_start
 
 _FIRST_STEPS = 6  # of Lanczos; more would cost what they save in later iterations
@@ -34,8 +34,8 @@ class Found(NamedTuple):
 
 def witnesses_needed(problem: Problem) -> float:
     """How many starts must end at a minimum to confirm it. With few measurements, all may share a wrong one."""
-    ratio = len(problem.kept) / problem.unknowns
-    return np.inf if ratio < 3.5 else 3 if ratio < 5 else 2
+    ratio = min(len(problem.kept), problem.distinct) / problem.unknowns
+    return np.inf if ratio < 4 else 3 if ratio < 5 else 2
 
 
 def search(problem: Problem, y: np.ndarray) -> Found:
@@ -44,7 +44,7 @@ def search(problem: Problem, y: np.ndarray) -> Found:
     measured = settings.device.put(np.take(y, problem.kept, axis=1), np.float32)
     best = first_attempt(problem, measured, settings.method)
     starts, hits = np.ones((2, len(y)), int)
-    rows = np.arange(len(y) if spare_measurements(problem.search) > 1 else 0)
+    rows = np.arange(len(y) if problem.is_determined else 0)
     for number in range(settings.restarts):
         rows = rows[~_fits(problem, y[rows], _rows_of(best, rows)) & (hits[rows] < needed)]
         if not len(rows):

@@ -44,6 +44,8 @@ def run(basis: Basis, y: Array, mean: Array, floor: float, max_iter: int, temper
     best, rows = xp.asarray(mean, copy=True), xp.arange(y.shape[0], device=y.device)
     misfit = phases.misfit(y, fields) / measurements
     least, blur, waited = xp.full_like(misfit, xp.inf), xp.full_like(misfit, 0.45), xp.zeros_like(misfit)
+    # The fields lag behind the estimate, and the more so the more measurements there are.
+    enough = floor * min(measurements / unknowns - 0.9, 8) / 4
     going = misfit > floor / 4
     for _ in range(max_iter):
         if not xp.all(going):
@@ -57,5 +59,5 @@ def run(basis: Basis, y: Array, mean: Array, floor: float, max_iter: int, temper
         best[rows[misfit < least]] = mean[misfit < least]
         waited, least = xp.where(misfit < 0.99 * least, 0, waited + 1), xp.minimum(misfit, least)
         moving = inner(mean - previous, (mean - previous) * gains) > _SETTLED * unknowns * misfit
-        going = moving & (misfit > floor / 4) & (misfit < _DIVERGED) & (waited < _PATIENCE)
+        going = moving & (misfit > enough) & (misfit < _DIVERGED) & (waited < _PATIENCE)
     return best

@@ -13,7 +13,7 @@ from boltzkit.compute.device import host
 from boltzkit.compute.random import generator
 from boltzkit.phase.align import distance
 from boltzkit.phase.problem import Problem
-from boltzkit.phase.quality import assess, spare_measurements
+from boltzkit.phase.quality import assess
 from boltzkit.phase.search import first_attempt, witnesses_needed
 
 RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED = (
@@ -52,7 +52,7 @@ class Evidence(NamedTuple):
 
 def is_ambiguous(problem: Problem) -> bool:
     """Whether a wrong x can fit as well as the right one, as with repeated patterns or separate groups of inputs."""
-    if spare_measurements(problem.final) <= 1:
+    if not problem.is_determined:
         return True
     error, expected, clear = _trial(problem, 4, "vamp")
     return bool(np.any(clear & (error > np.maximum(_WRONG, 10 * expected))))

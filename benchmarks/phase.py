@@ -1,0 +1,194 @@
+"""Phase retrieval: speed beside a plain NumPy loop, recovery rates, verdicts and the pictures in docs/phase.md.
+
+Everything is simulated, so the data folder is not read.
+"""
+
+import functools
+import re
+from pathlib import Path
+
+import numpy as np
+from harness import header, peak_megabytes, race, row, start, timed
+from matplotlib.figure import Figure
+from scipy import special
+
+from boltzkit import align_phase, retrieve_phase
+from boltzkit.compute.device import Device
+from boltzkit.compute.threads import serial_blas
+from boltzkit.phase import inputs, phases, vamp, variational
+from boltzkit.phase.basis import Frame, decompose, gram_matrix
+
+DOCS = Path(__file__).parents[1] / "docs"
+TARGET = 1e-3
+
+
+def simulate(kind, unknowns, measurements, count, snr=np.inf, seed=0, imaginary=1.0):
+    """A and y in single precision, and x."""
+    rng = np.random.default_rng(seed)
+
+    def normal(*shape):
+        return rng.standard_normal((*shape, 2), np.float32).view(np.complex64)[..., 0] / 2**0.5
+
+    bits = rng.integers(0, 2, (measurements, unknowns), np.uint8).astype(np.float32)
+    A = normal(measurements, unknowns) if kind == "complex" else bits if kind == "0/1" else 2 * bits - 1
+    x = normal(unknowns, count)
+    x.imag *= imaginary
+    fields = A @ x
+    return A, abs(fields + normal(*fields.shape) * np.sqrt(np.mean(abs(fields) ** 2) * 10 ** (-snr / 10))), x
+
+
+def errors(estimate, x, A):
+    apart = align_phase(estimate, x, conjugate=np.isrealobj(A)) - x
+    return np.linalg.norm(apart, axis=0) / np.linalg.norm(x, axis=0)
+
+
+def plain_prvbem(A, adjoint, gram, y, is_done, max_iter=3000):
+    """The sequential algorithm for one right-hand side, from ten power iterations. An oracle stops it."""
+    gains, power = gram.diagonal().real, float(np.mean(y**2))
+    prior, weights = power * len(y) / gains.sum(), (y**2 - power) / (y**2 + power) + 1
+    mean = np.random.default_rng(0).standard_normal((len(gains), 2), np.float32).view(np.complex64)[:, 0]
+    for _ in range(10):
+        mean = adjoint @ (weights * (A @ mean))
+        mean *= np.sqrt(prior * len(gains)) / np.linalg.norm(mean)
+    noise, fields = power / 4, A @ mean
+    for _ in range(max_iter):
+        kappa = 2 * y * abs(fields) / noise
+        rho = special.i1e(kappa) / special.i0e(kappa)
+        restored = y * rho * fields / abs(fields)
+        projection, damped = adjoint @ restored, gains + noise / prior
+        for i in range(len(mean)):
+            mean[i] = (projection[i] - gram[i] @ mean + gains[i] * mean[i]) / damped[i]
+        fields = A @ mean
+        noise = (np.sum(abs(restored - fields) ** 2 + y**2 * (1 - rho**2)) + np.sum(gains * noise / damped)) / len(y)
+        if is_done(mean):
+            break
+    return mean
+
+
+def plain_seconds(A, y, x, targets, sample):
+    """The loop's time for all right-hand sides, from the median of a sample."""
+    setup, (stored, adjoint) = timed(lambda: (A.astype(np.complex64), np.array(A.conj().T, np.complex64, order="C")))
+    product, gram = timed(lambda: adjoint @ stored)
+
+    def solve(column):
+        def is_done(mean):
+            return errors(mean, x[:, column], A) <= targets[column]
+
+        return plain_prvbem(stored, adjoint, gram, y[:, column].copy(), is_done)
+
+    each = [timed(functools.partial(solve, column))[0] for column in range(min(sample, y.shape[1]))]
+    return setup + product + np.median(each) * y.shape[1]
+
+
+def compare(cases, repeats):
+    header("Patterns", "N", "M", "R", "Noise", "Seconds", "Plain loop", "Ratio", "Largest error", "Peak MB")
+    for kind, unknowns, measurements, count, snr, sample in cases:
+        A, y, x = simulate(kind, unknowns, measurements, count, snr)
+        solve = functools.partial(retrieve_phase, A, y, tol=TARGET if kind == "complex" else TARGET / 10)
+        error = errors(solve().x, x, A)
+        seconds = np.median([timed(solve)[0] for _ in range(repeats)])
+        plain = plain_seconds(A, y, x, np.maximum(TARGET, 1.05 * error), sample) if sample else None
+        noise = "none" if snr == np.inf else f"{snr} dB"
+        against = (
+            (plain, f"{plain / seconds:.2g}×" if plain < 10 * seconds else f"{plain / seconds:.0f}×") if plain else "––"
+        )
+        row(kind, unknowns, measurements, count, noise, seconds, *against, f"{error.max():.1e}", peak_megabytes(solve))
+
+
+def speed(_):
+    """Time to an error of 1e-3, or with noise to within 5% of our error."""
+    compare([("complex", 256, 2048, 1024, snr, 9) for snr in (np.inf, 25)], repeats=3)
+
+
+def binary(_):
+    """The plain loop stalls on 0/1 patterns, so it is left out."""
+    compare([("0/1", 256, 2048, 1024, snr, 0) for snr in (np.inf, 25)], repeats=1)
+
+
+def small(_):
+    cases = [(16, 96, 1), (64, 256, 1), (256, 2048, 1), (1024, 6144, 1), (16, 96, 20_000), (64, 256, 1000)]
+    compare([("complex", *shape, np.inf, 9) for shape in cases], repeats=3)
+
+
+def large(_):
+    compare([("complex", *shape, np.inf, 3) for shape in [(256, 2048, 10_240), (1024, 6144, 512)]], repeats=1)
+
+
+def iteration(_):
+    """One iteration of 128 right-hand sides on one thread, beside its two products as plain NumPy calls."""
+    header("Patterns", "Precision", "Products, ms", "VAMP", "block-vbem", "vbem")
+    for kind in ("complex", "0/1"):
+        for dtype in (np.float32, np.float64):
+            with serial_blas():
+                products, *steps = race(_iterations(kind, dtype), repeats=5).values()
+            row(kind, dtype.__name__, 1e3 * products, *(f"{seconds / products:.2f}×" for seconds in steps))
+
+
+def _iterations(kind, dtype):
+    A, y, _ = simulate(kind, 256, 2048, 128, snr=25)
+    A, y = inputs.scaled_patterns(A)[0], inputs.scaled_rows(y, False, dtype)[0]
+    frame = Frame(A, decompose(gram_matrix(A, 1)), Device(), dtype, sequential=True)
+    mean = np.random.default_rng(0).standard_normal((128, 2, 256)).astype(dtype) / 2**0.5
+    fields, state = frame.orthogonal.columns.forward(mean), variational.evaluate(frame.orthogonal, y, mean, None, 0)
+    matrix = A.astype(np.result_type(dtype, np.complex64) if kind == "complex" else dtype)
+    rows = np.ones((128 if kind == "complex" else 256, 2048), matrix.dtype)
+    return {
+        "products": lambda: rows @ matrix @ matrix.T,
+        "vamp": lambda: vamp.step(frame.orthogonal, y, fields, 2 * phases.misfit(y, fields) / 2048),
+        "block-vbem": lambda: variational.step(frame.orthogonal, y, state, 0),
+        "vbem": lambda: variational.step(frame.original, y, state, 0),
+    }
+
+
+def recovery(_):
+    """Noiseless recoveries out of 100 at N = 64: 50 signals for each of two matrices, with runs cut at 2000 iterations."""
+    ratios = [2, 2.25, 2.5, 3, 4, 6]
+    figure = Figure(figsize=(8, 3), layout="constrained")
+    header("Patterns", "Method", *ratios)
+    for kind, ax in zip(("complex", "0/1"), figure.subplots(1, 2, sharey=True), strict=True):
+        for method, marker in zip(inputs.METHODS, "os^", strict=True):
+            counts = [sum(_recovered(kind, ratio, method, seed) for seed in range(2)) for ratio in ratios]
+            row(kind, method, *counts)
+            ax.plot(ratios, counts, marker=marker, markersize=4, label=method)
+        ax.set(title=f"{kind} patterns", xlabel="M/N")
+    figure.axes[0].set(ylabel="Recovered of 100")
+    figure.axes[0].legend()
+    figure.savefig(DOCS / "images/phase-recovery.png", dpi=90)
+
+
+def _recovered(kind, ratio, method, seed):
+    A, y, x = simulate(kind, 64, round(64 * ratio), 50, seed=seed)
+    return int(np.sum(errors(retrieve_phase(A, y, method, max_iter=2000).x, x, A) < TARGET))
+
+
+def verdicts(_):
+    """Noiseless problems chosen to be hard: small, short of measurements, and for half of them nearly real."""
+    header("Method", "Restarts", "Problems", "Failed", "Failed, but called recovered", "Right, but not called so")
+    shapes = [(unknowns, ratio) for unknowns in (6, 20, 48) for ratio in (2.3, 3, 4, 5.5)]
+    cases = [(kind, *shape, part) for kind in ("complex", "0/1", "±1") for shape in shapes for part in (1, 0.3)]
+    for method, restarts in (("vamp", 10), ("vamp", 0)):
+        outcomes = []
+        for seed, (kind, unknowns, ratio, imaginary) in enumerate(cases, 1000):
+            A, y, x = simulate(kind, unknowns, round(ratio * unknowns), 25, seed=seed, imaginary=imaginary)
+            result = retrieve_phase(A, y, method, restarts=restarts)
+            outcomes.append([errors(result.x, x, A) > TARGET, result.recovered])
+        failed, claimed = np.concatenate(outcomes, axis=1)
+        row(method, restarts, len(failed), failed.sum(), np.sum(failed & claimed), np.sum(~failed & ~claimed))
+
+
+def calibration(_):
+    """Runs the manual's own example, and draws what the camera sees."""
+    names = {}
+    for block in re.findall(r"^```python\n(.*?)^```", (DOCS / "phase.md").read_text(), re.MULTILINE | re.DOTALL)[:2]:
+        exec(block, names)
+    figure = Figure(figsize=(7, 2.9), layout="constrained")
+    pictures = {"All mirrors on": names["speckle"], "Mirrors chosen from the estimate": names["focus"]}
+    for ax, (title, picture) in zip(figure.subplots(1, 2), pictures.items(), strict=True):
+        shown = ax.imshow(picture.reshape(16, 16), cmap="magma", vmin=0, vmax=names["focus"].max())
+        ax.set(title=title, xticks=[], yticks=[])
+    figure.colorbar(shown, label="Intensity")
+    figure.savefig(DOCS / "images/phase-focus.png", dpi=80)
+
+
+if __name__ == "__main__":
+    start(__doc__, [speed, binary, small, large, iteration, recovery, verdicts, calibration])
