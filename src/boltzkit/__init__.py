@@ -10,7 +10,9 @@ if TYPE_CHECKING:
     from boltzkit.phase.result import PhaseRetrieval
     from boltzkit.phase.retrieve import retrieve_phase
     from boltzkit.rbm.classifier import RBMClassifier
+    from boltzkit.rbm.diagnostics import Diagnosis, diagnose
     from boltzkit.rbm.estimator import RBM, BernoulliRBM, GaussianRBM
+    from boltzkit.rbm.ising import Ising, to_ising
     from boltzkit.rbm.partition import LogPartition
     from boltzkit.storage import ModelFileError
 
@@ -19,14 +21,18 @@ __all__ = [
     "NMF",
     "RBM",
     "BernoulliRBM",
+    "Diagnosis",
     "GaussianRBM",
+    "Ising",
     "LogPartition",
     "ModelFileError",
     "PhaseRetrieval",
     "RBMClassifier",
     "align_phase",
+    "diagnose",
     "load",
     "retrieve_phase",
+    "to_ising",
 ]
 
 # Imported on first use, so that the command line starts at once.
@@ -42,6 +48,10 @@ _HOMES = {
     "align_phase": "phase.align",
     "retrieve_phase": "phase.retrieve",
     **_MODELS,
+    "Diagnosis": "rbm.diagnostics",
+    "diagnose": "rbm.diagnostics",
+    "Ising": "rbm.ising",
+    "to_ising": "rbm.ising",
     "LogPartition": "rbm.partition",
     "ModelFileError": "storage",
 }
