@@ -24,7 +24,7 @@ from boltzkit.rbm.settings import is_auto
 from boltzkit.rbm.trainer import DivergenceError, Trainer
 from boltzkit.rbm.training import Training
 
-_LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 3e10
+_LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 2.4e10
 _CELLS_FOR_LEAST_WORK = 100_000
 _LEAST_UPDATES, _LEAST_EPOCHS = 3000, 3
 _SAFE_EPOCHS = 100

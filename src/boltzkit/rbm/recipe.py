@@ -54,11 +54,6 @@ class Recipe:
     def n_kept_chains(self) -> int:
         return 0 if self.method == "cd" else self.n_chains * self.rungs
 
-    @property
-    def betas(self) -> np.ndarray:
-        """Long-run Gibbs forgets its chains by starting with a sweep of the base model."""
-        return np.r_[[0.0, 0.0] if self.method == "gibbs" else [1.0], np.ones(self.k)]
-
     def work_of_update(self, n_visible: int) -> float:
         """In the units of `work_of_sweep`. The constant stands for the pass over the weights."""
         sweeps = (
@@ -98,3 +93,8 @@ class Recipe:
 
 def at_epochs(schedule: Schedule, epochs: np.ndarray) -> np.ndarray:
     return np.take(np.atleast_1d(schedule), epochs.astype(int), mode="clip")
+
+
+def betas_of(method: str, k: int) -> np.ndarray:
+    """The chains' walk in each update. Long-run Gibbs forgets them by starting with a sweep of the base model."""
+    return np.r_[[0.0, 0.0] if method == "gibbs" else [1.0], np.ones(k)]

@@ -16,7 +16,7 @@ METHODS = ("pcd", "cd", "gibbs", "tempering")
 MOST_WEIGHTS = 1_000_000_000
 UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
-_CHAIN_LIFETIME = 25
+_CHAIN_LIFETIME = 200
 _LONGEST_SCHEDULE = 10_000
 
 Check = tuple[Callable[[Any], bool], str]

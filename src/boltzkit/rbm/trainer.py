@@ -15,7 +15,7 @@ from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.feed import Batches, Feed, Shuffled, updates_an_epoch
 from boltzkit.rbm.ladder import rejection_rates, respaced
 from boltzkit.rbm.model import Base
-from boltzkit.rbm.recipe import at_epochs
+from boltzkit.rbm.recipe import at_epochs, betas_of
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.shared_updater import own_rows
 from boltzkit.rbm.training import Training
@@ -141,7 +141,7 @@ class Trainer:
         training, recipe, rows, model = self.training, self.training.recipe, batches.rows, self.training.learner.model
         needs_base = recipe.method in ("gibbs", "tempering")
         base = training.base() if needs_base else Base(model.visible_bias, model.hidden_bias)
-        walk = recipe.betas, training.ladder, base, derive(training.key, "updates")
+        walk = betas_of(recipe.method, recipe.k), training.ladder, base, derive(training.key, "updates")
         # A device keeps the array that it was last given, and would miss fresh draws in the gaps.
         direct = rows.is_direct and (self.engine.device.is_numpy or not rows.has_gaps)
         stride = batches.size if direct else max(1, 4 * rows.piece // recipe.batch_size)

@@ -1,0 +1,118 @@
+"""Small models, and their exact distributions worked out from the definition alone."""
+
+import itertools
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from boltzkit import BernoulliRBM
+from boltzkit.compute.device import Device
+from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.model import Model
+from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
+
+needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+TORCH = Engine(device=Device("cpu"))
+ENGINES = [
+    pytest.param(Engine(2), id="kernels"),
+    pytest.param(Engine(compiled=False), id="numpy"),
+    pytest.param(TORCH, id="torch", marks=needs_torch),
+]
+VISIBLE = {
+    "bernoulli": Layer(Bernoulli(4)),
+    "spin": Layer(Spin(3)),
+    "categorical": Layer(Categorical([3, 2, 2])),
+    "gaussian": Layer(Gaussian(2)),
+    "mixed": Layer(Bernoulli(1), Spin(1), Gaussian(1), Categorical([3])),
+}
+HIDDEN = {kind.name: Layer(kind(2)) for kind in (Bernoulli, Spin, Gaussian, Rectified)}
+PAIRINGS = list(itertools.product(VISIBLE, HIDDEN))
+
+
+def small_model(visible, hidden, seed=0):
+    visible, hidden, random = VISIBLE[visible], HIDDEN[hidden], np.random.default_rng(seed)
+    weights = random.normal(size=(visible.size, hidden.size)) * 0.6
+    unbounded = weights[visible.continuous, hidden.continuous]
+    if unbounded.size:
+        unbounded *= 0.5 / np.linalg.norm(unbounded, 2)
+    return Model(visible, hidden, weights, *(random.normal(size=size) * 0.4 for size in weights.shape))
+
+
+def grid(layer, n_points=36):
+    """Every state of a layer and the log of its measure; Gauss quadrature stands in for continuous units."""
+    factors = []
+    for block in layer.blocks:
+        if block.name == "categorical":
+            factors += [(np.eye(n), np.zeros(n)) for n in block.n_labels]
+            continue
+        if block.name == "gaussian":
+            points, measure = np.polynomial.hermite_e.hermegauss(n_points)
+        elif block.name == "relu":
+            points, measure = np.polynomial.legendre.leggauss(n_points)
+            points = 6 * (points + 1)
+            measure = 6 * measure * np.exp(-(points**2) / 2)
+        else:
+            points, measure = np.array([0.0 if block.name == "bernoulli" else -1.0, 1.0]), np.ones(2)
+        factors += [(points[:, None], np.log(measure))] * block.size
+    picks = np.indices([len(measure) for _, measure in factors]).reshape(len(factors), -1)
+    states = np.hstack([points[pick] for (points, _), pick in zip(factors, picks, strict=True)])
+    return states, sum(measure[pick] for (_, measure), pick in zip(factors, picks, strict=True))
+
+
+class Exact:
+    """The joint distribution of a small model, as a table over both layers' grids."""
+
+    def __init__(self, model):
+        (self.v, v_measure), (self.h, h_measure) = grid(model.visible), grid(model.hidden)
+        self.model, self.hidden_terms = model, h_measure + self.h @ model.hidden_bias
+        table = (v_measure + self.v @ model.visible_bias)[:, None] + self.hidden_terms + self.v @ model.weights @ self.h.T
+        self.log_z = logsumexp(table)
+        self.joint = np.exp(table - self.log_z)
+
+    def log_density(self, v):
+        model = self.model
+        own = v @ model.visible_bias - np.sum(v[:, model.visible.continuous] ** 2, axis=1) / 2
+        return own + logsumexp(self.hidden_terms + v @ model.weights @ self.h.T, axis=1) - self.log_z
+
+    def surprise(self, visible):
+        """The largest error, in standard errors, among the means and pair products of independent samples."""
+        chances, expected, found = self.joint.sum(1), _statistics(self.v), _statistics(np.asarray(visible, float))
+        mean = chances @ expected
+        error = np.sqrt((chances @ (expected - mean) ** 2 + 4 / len(visible)) / len(visible))  # rare events are not normal
+        return np.max(np.abs(found.mean(0) - mean) / error)
+
+
+def _statistics(v):
+    return np.hstack([v, (v[:, :, None] * v[:, None]).reshape(len(v), -1)])
+
+
+def binary_rbm(n_visible, n_hidden, scale=1.0, seed=0, **parameters):
+    random = np.random.default_rng(seed)
+    arrays = (random.normal(size=shape) * scale for shape in ((n_hidden, n_visible), n_visible, n_hidden))
+    return BernoulliRBM.from_parameters(*arrays, random_state=seed, **parameters)
+
+
+def all_bits(n):
+    return np.array(list(itertools.product((0, 1), repeat=n)), np.uint8)
+
+
+def clusters(n_rows, n_columns, shares, flip=0.05, seed=0):
+    """Noisy copies of some prototypes, the prototypes, and each row's. Two prototypes are opposites."""
+    random = np.random.default_rng(seed)
+    prototypes = random.random((len(shares), n_columns)) < 0.5
+    if len(shares) == 2:
+        prototypes[1] = ~prototypes[0]
+    which = random.choice(len(shares), n_rows, p=shares)
+    return (prototypes[which] ^ (random.random((n_rows, n_columns)) < flip)).astype(np.uint8), prototypes, which
+
+
+def nearest_shares(rows, prototypes):
+    nearest = np.abs(np.asarray(rows, float)[:, None] - prototypes).sum(2).argmin(1)
+    return np.bincount(nearest, minlength=len(prototypes)) / len(rows)
+
+
+def same_parameters(one, other):
+    names = ("components_", "intercept_visible_", "intercept_hidden_", "sigma_")
+    return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in names)
