@@ -24,6 +24,8 @@ print(time.perf_counter() - began, peak() - before)
 def table(random, n_rows, n_columns, kind):
     shape = (n_rows, n_columns)
     values = random.integers(2, size=shape) if "0/1" in kind else random.normal(size=shape).round(4)
+    if "labels" in kind:
+        values = random.choice(["AA", "AG", "GG"], shape)
     if "gaps" in kind:
         values = np.where(random.random(shape) < 0.05, np.nan, values)
     frame = pd.DataFrame(values).add_prefix("c")
@@ -52,7 +54,7 @@ def compare(*cases):
 
 
 def wide(_):
-    compare((200, 40_000, "0/1"), (100, 40_000, "real with gaps"))
+    compare((200, 40_000, "0/1"), (100, 40_000, "real with gaps"), (50, 40_000, "labels"))
 
 
 def long(_):

@@ -179,6 +179,10 @@ def test_text_limits(tmp_path, monkeypatch):
     (tmp_path / "wide.csv").write_text("0," * limits.MOST_COLUMNS + "0\n")
     with pytest.raises(ValueError, match="2,000,001 columns"):
         io.read("wide.csv")
+    monkeypatch.setattr(limits, "FREE_GZIP_BYTES", 2**20)
+    (tmp_path / "x.csv.gz").write_bytes(gzip.compress(b"0,1\n" * 2**20))
+    with pytest.raises(ValueError, match="800 times its size"):
+        io.read("x.csv.gz")
     monkeypatch.setattr(limits, "MOST_TEXT_BYTES", 4000)
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(b"0,1\n" * 1000))
     assert io.read("x.csv.gz").values.shape == (1000, 2)

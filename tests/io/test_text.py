@@ -224,6 +224,11 @@ def test_wide_tables(read, gap):
     assert (values["g0"][0], values["g2499"].tolist(), values["g2499"].dtype) == (1.5, [7, 8], np.int64)
 
 
+def test_wide_tables_of_labels(read):
+    values = read("".join(f"s{at}," for at in range(200)) + "age\n" + "AG," * 200 + "7\n" + "?," * 200 + "NA\n").values
+    assert (values["s199"].fillna("gap").tolist(), values["age"].tolist()) == (["AG", "gap"], [7, pd.NA])
+
+
 def test_like_matches_names_and_leads_back(read):
     data = read("Note,SEX ,Mass,length,kind\nx,Male,1,2.5,Gentoo\ny,,2,3.5,Gentoo\n", like=LIKE)
     assert data.values.columns.tolist() == list(LIKE)

@@ -1,5 +1,6 @@
 """Decides whether a column of text holds numbers, truth values or labels, and converts it."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -40,8 +41,8 @@ class Column:
     codes: np.ndarray
 
     @classmethod
-    def of(cls, name: Any, series: pd.Series) -> "Column":
-        codes, cells = pd.factorize(series.to_numpy(), use_na_sentinel=False)
+    def of(cls, name: Any, text: np.ndarray) -> "Column":
+        codes, cells = pd.factorize(text)
         return cls(name, list(map(spelling.tidy, cells.tolist())), codes)
 
     @property
@@ -50,10 +51,18 @@ class Column:
 
     def spread(self, values: Sequence[Any]) -> Any:
         """The column, given the value of each distinct cell or None."""
-        distinct = pd.Series(values, dtype=object).infer_objects()
-        if None in values and pd.api.types.infer_dtype(values, skipna=True) in ("integer", "boolean"):
-            distinct = pd.Series(pd.array(values))
-        return (distinct.to_numpy() if isinstance(distinct.dtype, np.dtype) else distinct.array).take(self.codes)
+        is_short = len(values) <= _FEW_VALUES  # the columns of a wide table repeat the same few labels
+        return (_cached_array if is_short else _array)(*values).take(self.codes)
+
+
+def _array(*values: Any) -> Any:
+    if None in values and pd.api.types.infer_dtype(values, skipna=True) in ("integer", "boolean"):
+        return pd.array(values)
+    series = pd.Series(values, dtype=object).infer_objects()
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+_cached_array = functools.lru_cache(1024, typed=True)(_array)
 
 
 @dataclass
@@ -85,6 +94,8 @@ class Typist:
         filled = [cell for cell in column.cells if cell not in spelling.GAPS]
         if filled and all(cell.lower() in _TRUTH for cell in filled):
             return column.spread([_TRUTH.get(cell.lower()) for cell in column.cells])
+        if filled and not any(map(spelling.is_number_with_any_unit, filled[:_MOST_LABELS_TO_COMPARE])):
+            return self._labels(column, ())
         if not expect_numbers and any(spelling.PADDED.fullmatch(cell) for cell in filled):
             return self._labels(column, ())
         numbers = self._numbers(column, expect_numbers)
@@ -154,7 +165,7 @@ class Typist:
         if known:
             return column.spread(respell(labels, known, self.decimal or self.likely_decimal or "."))
         if len(labels) <= _MOST_LABELS_TO_COMPARE:
-            usual = _usual_spellings(labels, column.counts)
+            usual = _usual_spellings(labels, column)
             for label in usual:
                 self.remarks[f"read {quoted(label)} as {quoted(usual[label])}"].append(column.name)
             labels = [label and usual.get(label, label) for label in labels]
@@ -198,10 +209,10 @@ def _without_unit(cells: list[str], gaps: np.ndarray) -> tuple[list[str], str]:
     return bare, "".join(units)
 
 
-def _usual_spellings(labels: list[str | None], counts: np.ndarray) -> dict[str, str]:
+def _usual_spellings(labels: list[str | None], column: Column) -> dict[str, str]:
     """Map 'male' and 'Male.' to a commoner 'Male'. Case matters in short or mixed codes, such as AA, Aa and aa."""
     groups: dict[str, dict[str, int]] = defaultdict(lambda: defaultdict(int))
-    for label, count in zip(labels, counts.tolist(), strict=True):
+    for label, count in zip(labels, column.counts.tolist(), strict=True):
         if label:
             groups[spelling.folded(label)][label] += count
     usual: dict[str, str] = {}

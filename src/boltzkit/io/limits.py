@@ -8,6 +8,7 @@ from boltzkit.io.errors import Refusal
 MOST_COLUMNS = 2_000_000
 MOST_ARRAY_BYTES = 64 * 2**30
 MOST_TEXT_BYTES = 4 * 2**30
+MOST_GZIP_RATIO, FREE_GZIP_BYTES = 800, 2**28  # only constant text packs so well; small files may
 MOST_WORKBOOK_BYTES = 2 * 2**30
 MOST_SHEET_CELLS = 100_000_000
 

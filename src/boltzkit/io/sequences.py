@@ -63,7 +63,7 @@ def _aligned(names: list[str], sequences: list[str]) -> np.ndarray:
 
 def _alphabet(letters: np.ndarray, like: Like | None) -> str:
     known = {label for labels in (like or {}).values() for label in labels or ()}
-    counts = np.bincount(letters.ravel()[:: 1 + letters.size // 1_000_003], minlength=256)
+    counts = np.bincount(letters[:: 1 + letters.size // 1_000_000].ravel(), minlength=256)
     residues = counts.sum() - counts[ord("-")]
     nucleic = counts[list(_NUCLEOTIDE_CODES.encode())].sum() == counts.sum()
     nucleic &= counts[list(b"ACGTUN")].sum() >= 0.75 * residues

@@ -63,6 +63,10 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or COMPLEX.fullmatch(cell))
 
 
+def is_number_with_any_unit(cell: str) -> bool:
+    return is_number(cell) or bool(WITH_UNIT.fullmatch(plain(cell)))
+
+
 def decimal_marks(cells: Iterable[str]) -> list[str]:
     """For each cell that is a number with only one of the two marks, that mark."""
     marked = (_signed(cell) for cell in cells if "," in cell or "." in cell)

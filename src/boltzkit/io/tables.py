@@ -79,19 +79,21 @@ def _split(
     table: Delimited, typist: Typist, matrix: np.ndarray | None, labelled: set[int], padded: bool
 ) -> tuple[Columns, dict[int, Column]]:
     """The columns that are plainly numbers, and the text of the others."""
-    mark, cells = ".", {}
+    mark = "," if matrix is None and typist.likely_decimal == "," != table.separator else "."
+    texts = labelled | _columns_with_words(table) if matrix is None else set()
+    parsed: Columns = {}
     if matrix is not None:
         parsed = dict(enumerate(matrix.T))
-    else:
-        mark = "," if typist.likely_decimal == "," != table.separator else "."
-        texts = labelled | _columns_with_words(table)
+    elif len(texts) < max(_MOST_SEPARATE_COLUMNS, table.width / 2):  # else one block of text is cheaper
         gaps = {at: _PLAIN_GAPS for at in range(table.width) if at not in texts} if texts else _PLAIN_GAPS
         frame = table.frame(dtype=dict.fromkeys(texts, object) or None, na_values=gaps, decimal=mark, **_EXACT_FLOATS)
-        parsed = {at: series.to_numpy() for at, series in frame.items() if at not in texts}
-        cells = {at: frame[at] for at in texts}
-    numbers = {at: _trusted(values, padded, typist.trusts(mark)) for at, values in parsed.items()}
-    if doubtful := [at for at, values in numbers.items() if values is None]:
-        cells |= dict(table.frame(usecols=doubtful, dtype=object, na_filter=False).items())
+        parsed = {at: series.to_numpy() for at, series in frame.items()}
+    cells = {at: parsed.pop(at) for at in texts & parsed.keys()}
+    found = ((at, _trusted(values, padded, typist.trusts(mark))) for at, values in parsed.items())
+    numbers = {at: values for at, values in found if values is not None}
+    if rest := [at for at in range(table.width) if at not in numbers and at not in cells]:
+        chosen = {"usecols": rest} if len(rest) < table.width else {}
+        cells |= dict(zip(rest, table.frame(dtype=object, na_filter=False, **chosen).to_numpy().T, strict=True))
     return numbers, {at: Column.of(table.names[at], cells[at]) for at in sorted(cells)}
 
 
@@ -138,7 +140,7 @@ def _drop_total(texts: dict[int, Column], numbers: Columns) -> list[str]:
         return []
     for at, text in texts.items():  # cells are numbered as they first appear
         texts[at] = Column(text.name, text.cells[: text.codes[:-1].max() + 1], text.codes[:-1])
-    for at in numbers.keys() - texts.keys():
+    for at in numbers:
         kept = numbers[at][:-1]
         numbers[at] = kept if kept.dtype == np.int64 else narrowed(pd.array(kept).to_numpy(float, na_value=np.nan))
     return [f"skipped the last row ({word!r})"]

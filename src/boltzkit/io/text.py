@@ -3,7 +3,7 @@
 import gzip
 import re
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
 import charset_normalizer
 
@@ -13,7 +13,6 @@ from boltzkit.io.errors import Refusal, parsing
 # What spreadsheets and editors save. Among all the codecs there are, a few accents fit too many.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932", "cp949"]
 _GZIP = b"\x1f\x8b"
-_MOST_GZIP_RATIO = 1032
 _OTHER_FORMATS = {
     b"PK\x03\x04": "an .xlsx, .npz or other zip file",
     b"\xd0\xcf\x11\xe0": "an old Excel workbook",
@@ -59,11 +58,13 @@ def _starts_as_gzip(path: Path) -> bool:
         return file.read(2) == _GZIP
 
 
-def _check_size(path: Path, file: IO[bytes]) -> None:
+def _check_size(path: Path, file: Any) -> None:
     size = path.stat().st_size
-    if _starts_as_gzip(path) and size * _MOST_GZIP_RATIO > limits.MOST_TEXT_BYTES:
+    if _starts_as_gzip(path):
         size = 0  # gzip records a size only modulo 4 GiB, so count it
         while size <= limits.MOST_TEXT_BYTES and (piece := file.read(2**20)):
             size += len(piece)
+            if size > max(limits.FREE_GZIP_BYTES, limits.MOST_GZIP_RATIO * file.fileobj.tell()):
+                raise Refusal(f"It unpacks to more than the limit of {limits.MOST_GZIP_RATIO} times its size.")
         file.seek(0)
     limits.check_bytes(size, limits.MOST_TEXT_BYTES)
