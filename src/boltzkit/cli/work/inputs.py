@@ -34,7 +34,7 @@ class Schema:
     @classmethod
     def of(cls, model: Any) -> "Schema":
         if hasattr(model, "rbm_"):  # a classifier, whose last column is the label
-            return cls(dict(list(model.rbm_.visible_.items())[:-1]), model.rbm_.labels_)
+            return cls(dict(list(model.rbm_.visible_.items())[:-1]), dict(list(model.rbm_.labels_.items())[:-1]))
         if hasattr(model, "visible_"):
             return cls(model.visible_, model.labels_, model.notes_.get("pixel_scale", 1))
         names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
@@ -86,6 +86,9 @@ class Input:
                 digest.update(file.read())
         return digest.hexdigest()
 
+    def is_training_data_of(self, model: Any) -> bool:
+        return bool(self.fingerprint() == model.notes_.get("fingerprint"))
+
     def pieces(self) -> Iterator[Any]:
         """All rows in order, ready for the model."""
         return map(self.prepared, stream._pieces(self.data.values) if self.is_streamed else [self.data.values])
@@ -132,10 +135,27 @@ def open_input(
         data = io.read(path, prefer=prefer, like=schema and schema.like, labels=labels, **reading._asdict())
     say(f"Read {data.description}.")
     found = Input(path, data)
-    return found if schema is None else fitted_to(found, schema)
+    return found if schema is None else _fitted_to(found, schema)
 
 
-def fitted_to(found: Input, schema: Schema) -> Input:
+def has_key(path: Path, key: str) -> bool:
+    try:
+        return bool(io.open_rows(path, key=key) or io.read(path, key=key))
+    except io.FileError:
+        return False
+
+
+def similarity_weights(found: Input, rows: Any, identity: float | None) -> np.ndarray | None:
+    if identity is None:
+        return None
+    if found.is_streamed or sparse.issparse(rows):
+        raise ValueError("--weigh-similar needs an alignment or a table that fits in memory.")
+    weights = io.sequence_weights(rows, identity)
+    say(f"Weighed by similarity, {counted(len(weights), 'row')} count as {weights.sum():,.0f}.")
+    return weights
+
+
+def _fitted_to(found: Input, schema: Schema) -> Input:
     if found.data.kind != "table" and (width := found.data.values.shape[1]) != len(schema.like):
         raise ValueError(f"{found.path} has {counted(width, 'column')}, and the model has {len(schema.like):,}.")
     scale = schema.pixel_scale

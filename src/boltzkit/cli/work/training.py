@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boltzkit import io
 from boltzkit.cli.common import finish, say
 from boltzkit.cli.reading import Reading
 from boltzkit.cli.work import holdout, pixels
 from boltzkit.cli.work.checkpoints import Destination
-from boltzkit.cli.work.inputs import Input, Schema, open_input, without_unseen
+from boltzkit.cli.work.inputs import Input, Schema, has_key, open_input, similarity_weights, without_unseen
 from boltzkit.cli.work.models import find_column, is_finished, model_line, open_rbm, type_lines
 from boltzkit.cli.work.scores import Scores
 from boltzkit.compute.ranks import launched_with_others
@@ -65,13 +64,16 @@ def train(job: Job) -> None:
         held = np.array(model.notes_["held_out_rows"], int)
         rows, held_rows = holdout.split(found, held)
         say("\n".join(["Columns:", *type_lines(schema.types, schema.labels)]))
-        weights = _weights(found, rows, Setup(**model.notes_["setup"]).weigh_similar)
+        weights = similarity_weights(found, rows, Setup(**model.notes_["setup"]).weigh_similar)
         seconds = _fit(model, rows, weights, job.destination)
         save = (lambda: model.save(job.destination.output)) if leads else lambda: None
         save()
         job.destination.tidy() if leads else None
         scored_on, scores = _judge(model, validation, held_rows if len(held) else None, rows)
-        model.notes_["score"] = {"on": scored_on, **{k: v for k, v in scores.facts().items() if k != "log_partition"}}
+        model.notes_["last_score"] = {
+            "on": scored_on,
+            **{k: v for k, v in scores.facts().items() if k != "log_partition"},
+        }
         save()  # again, now with log Z
         _conclude(job, model, found, rows.shape[0], seconds, scored_on, scores)
 
@@ -131,7 +133,7 @@ def _take_up(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
     """Read the data as before, with the same rows held out."""
     schema = Schema.of(model)
     found = open_input(job.data, job.reading, "train", schema)
-    if found.fingerprint() != model.notes_.get("fingerprint"):
+    if not found.is_training_data_of(model):
         say("These are not the rows that training began with. It goes on with all of them.")
         model.notes_ |= _provenance(found, np.empty(0, int))
     other = _validation_file(job, found)
@@ -173,27 +175,14 @@ def _validation_file(job: Job, found: Input) -> tuple[Path, Reading] | None:
         return job.validation, job.reading._replace(key=None)
     if job.setup.holdout is not None or not found.data.key or found.data.key.lower() != "train":
         return None
-    for key in ("valid", "validation", "val"):
-        with contextlib.suppress(io.FileError):
-            if io.open_rows(job.data, key=key) or io.read(job.data, key=key):
-                return job.data, job.reading._replace(key=key)
-    return None
-
-
-def _weights(found: Input, rows: Any, identity: float | None) -> np.ndarray | None:
-    if identity is None:
-        return None
-    if found.is_streamed or hasattr(rows, "toarray"):
-        raise ValueError("--weigh-similar needs an alignment or a table that fits in memory.")
-    weights = io.sequence_weights(rows, identity)
-    say(f"Weighed by similarity, {counted(len(weights), 'row')} count as {weights.sum():,.0f}.")
-    return weights
+    key = next((key for key in ("valid", "validation", "val") if has_key(job.data, key)), None)
+    return (job.data, job.reading._replace(key=key)) if key else None
 
 
 def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destination) -> float:
     """Return the seconds that it took."""
     began = time.perf_counter()
-    model.notes_.pop("score", None)
+    model.notes_.pop("last_score", None)
     try:
         model.fit(rows, sample_weight=weights, checkpoint=destination.checkpoint)
     except KeyboardInterrupt:
