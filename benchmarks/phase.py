@@ -141,7 +141,7 @@ def _iterations(kind, dtype):
 
 
 def recovery(_):
-    """Noiseless recoveries out of 100 at N = 64: 50 signals for each of two matrices, with runs cut at 2000 iterations."""
+    """Noiseless recoveries out of 100 at N = 64: two matrices, and runs cut at 2000 iterations."""
     ratios = [2, 2.25, 2.5, 3, 4, 6]
     figure = Figure(figsize=(8, 3), layout="constrained")
     header("Patterns", "Method", *ratios)
@@ -163,7 +163,7 @@ def _recovered(kind, ratio, method, seed):
 
 def verdicts(_):
     """Noiseless problems chosen to be hard: small, short of measurements, and for half of them nearly real."""
-    header("Method", "Restarts", "Problems", "Failed", "Failed, but called recovered", "Right, but not called so")
+    header("Method", "Restarts", "Problems", "Error above 1e-3", "Of those, called recovered", "Their worst error")
     shapes = [(unknowns, ratio) for unknowns in (6, 20, 48) for ratio in (2.3, 3, 4, 5.5)]
     cases = [(kind, *shape, part) for kind in ("complex", "0/1", "±1") for shape in shapes for part in (1, 0.3)]
     for method, restarts in (("vamp", 10), ("vamp", 0)):
@@ -171,9 +171,10 @@ def verdicts(_):
         for seed, (kind, unknowns, ratio, imaginary) in enumerate(cases, 1000):
             A, y, x = simulate(kind, unknowns, round(ratio * unknowns), 25, seed=seed, imaginary=imaginary)
             result = retrieve_phase(A, y, method, restarts=restarts)
-            outcomes.append([errors(result.x, x, A) > TARGET, result.recovered])
-        failed, claimed = np.concatenate(outcomes, axis=1)
-        row(method, restarts, len(failed), failed.sum(), np.sum(failed & claimed), np.sum(~failed & ~claimed))
+            outcomes.append([errors(result.x, x, A), result.recovered])
+        error, claimed = np.concatenate(outcomes, axis=1)
+        false = error[(error > TARGET) & (claimed == 1)]
+        row(method, restarts, len(error), np.sum(error > TARGET), len(false), false.max(initial=0))
 
 
 def calibration(_):
