@@ -1,13 +1,17 @@
 """The command line. Each command has a thin module, which imports the library only when it runs."""
 
 import importlib
+import io
 import sys
 import warnings
+from typing import Any
 
 import typer
 
 import boltzkit
+from boltzkit.cli.common import say
 
+_UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
 _COMMANDS = (
     "train",
     "evaluate",
@@ -26,7 +30,6 @@ _COMMANDS = (
 app = typer.Typer(
     help="Restricted Boltzmann machines, NMF and phase retrieval.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -47,13 +50,21 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command and exit. A user's mistake ends in one line and status 1."""
+    """Run a command and exit. A user's mistake ends in one line, with status 2 for usage and otherwise 1."""
+    arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a label must not fail on a terminal that lacks its letters
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
         try:
-            app(arguments, prog_name="boltzkit")
+            status = app(arguments, prog_name="boltzkit", standalone_mode=False) or 0
+        except _UsageError as error:
+            say(f"Error: {error.format_message()} See `{error.ctx.command_path if error.ctx else 'boltzkit'} --help`.")
+            status = 2
         except (ValueError, OSError, ImportError, MemoryError) as error:
-            sys.exit(f"Error: {_in_words(error)}")
+            say(f"Error: {_in_words(error)}")
+            status = 1
+    sys.exit(status)
 
 
 def _in_words(error: Exception) -> str:

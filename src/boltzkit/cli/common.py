@@ -1,13 +1,15 @@
 """The options and the output that all commands share."""
 
 import json
+import os
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
 
-Seed = Annotated[int, Option(help="The same seed gives the same result.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Force = Annotated[bool, Option("--force", help="Overwrite files that exist.")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Threads = Annotated[int | None, Option(min=1, help="Threads to use; every core by default.")]
@@ -23,6 +25,11 @@ def require_free(path: Path, force: bool) -> None:
         raise FileExistsError(f"{path} exists. Pass --force to overwrite it.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: the folder {path.parent} does not exist.")
+    target = Path(os.path.realpath(path))
+    try:  # only trying shows a read-only disk, or a name too long for the draft that writers fill first
+        tempfile.NamedTemporaryFile(prefix=".draft-_", suffix=target.name, dir=target.parent).close()
+    except OSError as error:
+        raise OSError(f"Cannot write {path}: {error.strerror}.") from None
 
 
 def say(words: str) -> None:

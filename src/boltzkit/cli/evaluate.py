@@ -41,9 +41,9 @@ def run(
     result = scores.Scores.of(model, (inputs.without_unseen(x, model.labels_, skip_unseen) for x in found.pieces()))
     worst, names = result.model.argsort(kind="stable")[:_ROWS_NAMED], found.data.row_names
     listing = ", ".join(f"{at + 1} ({names[at]!r})" if names else str(at + 1) for at in worst)
-    key, is_training = found.data.key, found.is_training_data_of(model)
-    lines = [f"{data}, key {key!r}"] * bool(key) + result.lines("row")
-    lines += ["The model was trained on this file, so this flatters it."] * is_training
+    key, is_training = found.data.key, found.was_seen_by(model)
+    lines = [f"Scored {data}, key {key!r}."] * bool(key) + result.lines("row")
+    lines += ["The model was trained on these rows, so this flatters it."] * is_training
     lines += [scores.log_partition_line(result.log_partition), f"Least likely rows, counted from 1: {listing}"]
     if output:
         table = pd.DataFrame({"row": range(1, found.n_rows + 1), "log_likelihood": result.model})

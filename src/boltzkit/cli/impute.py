@@ -50,5 +50,6 @@ def run(
 def _count_gaps(values: Any) -> int:
     import numpy as np
     import pandas as pd
+    from scipy import sparse
 
-    return int(np.sum(np.asarray(pd.isna(values.data if hasattr(values, "nnz") else values))))
+    return int(np.sum(np.asarray(pd.isna(values.data if sparse.issparse(values) else values))))

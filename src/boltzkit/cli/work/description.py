@@ -11,6 +11,7 @@ from boltzkit.io.errors import counted, listed
 from boltzkit.rbm.estimator import RBM
 
 _SETTINGS = ("method", "k", "n_chains", "batch_size", "optimizer", "learning_rate", "l1")
+_BOOKKEEPING = ("held_out_ranks", "fingerprint", "earlier_fingerprints")
 
 
 def describe(model: Any) -> tuple[dict[str, Any], list[str]]:
@@ -32,7 +33,7 @@ def describe(model: Any) -> tuple[dict[str, Any], list[str]]:
 
 
 def _describe_rbm(model: RBM) -> tuple[dict[str, Any], list[str]]:
-    notes = {name: value for name, value in model.notes_.items() if name not in ("held_out_rows", "fingerprint")}
+    notes = {name: value for name, value in model.notes_.items() if name not in _BOOKKEEPING}
     settings = {name: getattr(model, f"{name}_") for name in _SETTINGS if hasattr(model, f"{name}_")}
     log_z = model.log_partition() if model._current().log_partition else None
     facts = {

@@ -1,6 +1,9 @@
 """A data file as the commands see it: in memory or left on disk, and in the form that a model knows."""
 
+import contextlib
+import functools
 import hashlib
+import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,9 +21,11 @@ from boltzkit.io import matching
 from boltzkit.io.cells import respell
 from boltzkit.io.errors import counted, listed, naming
 from boltzkit.rbm import stream
+from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.diagnostics.overlap import row_hashes
 
 _GLIMPSES, _CELLS_A_GLIMPSE = 8, 250_000
-_FINGERPRINTED_BYTES = 2**22
+_SPLIT = re.compile("train(ing)?|test(ing)?|val(id(ation)?)?")
 
 
 @dataclass
@@ -59,6 +64,8 @@ class Input:
     data: io.Data
     schema: Schema | None = None
     pixel_scale: int = 1
+    gave_schema: bool = False
+    """Whether the schema was drawn from this file, which then needs no matching."""
 
     @property
     def is_streamed(self) -> bool:
@@ -76,26 +83,60 @@ class Input:
         starts = range(0, self.n_rows, max(size, self.n_rows // _GLIMPSES))
         return np.concatenate([values[start : start + size] for start in starts])
 
+    @functools.cached_property
+    def hashes(self) -> np.ndarray:
+        """Of each row's modelled cells."""
+        assert self.schema
+        types = list(self.schema.types.values())
+        return np.concatenate([row_hashes(Table(piece), types) for piece in self.pieces()])
+
+    @property
+    def order(self) -> np.ndarray:
+        """The rows' numbers, in an order that their content fixes."""
+        return np.argsort(self.hashes, kind="stable")
+
+    @functools.cached_property
     def fingerprint(self) -> str:
-        """Tells whether a later command was given the same rows."""
-        digest = hashlib.sha256(repr((self.data.key, self.n_rows, self.data.row_names)).encode())
-        if self.path.is_file():
-            with self.path.open("rb") as file:
-                digest.update(file.read(_FINGERPRINTED_BYTES))
-                file.seek(max(0, self.path.stat().st_size - _FINGERPRINTED_BYTES))
-                digest.update(file.read())
-        return digest.hexdigest()
+        """Tells whether a later command was given the same rows, in whatever format and order."""
+        return f"{self.n_rows}:{hashlib.sha256(np.sort(self.hashes).astype('<u8').tobytes()).hexdigest()}"
+
+    def has_fingerprint(self, known: str) -> bool:
+        return known.startswith(f"{self.n_rows}:") and known == self.fingerprint  # most files need no hashing
 
     def is_training_data_of(self, model: Any) -> bool:
-        return bool(self.fingerprint() == model.notes_.get("fingerprint"))
+        return self.has_fingerprint(model.notes_.get("fingerprint", ""))
+
+    def was_once_training_data_of(self, model: Any) -> bool:
+        """Before training went on with other rows."""
+        return any(map(self.has_fingerprint, model.notes_.get("earlier_fingerprints", ())))
+
+    def was_seen_by(self, model: Any) -> bool:
+        return self.is_training_data_of(model) or self.was_once_training_data_of(model)
+
+    def held_out_by(self, model: Any) -> np.ndarray:
+        """The numbers of the rows that `train` set aside, in order."""
+        is_known = self.is_training_data_of(model)
+        return np.sort(self.order[model.notes_["held_out_ranks"]]) if is_known else np.empty(0, int)
+
+    @property
+    def name(self) -> str:
+        return self.path.name + f", key {self.data.key!r}" * bool(self.data.key)
 
     def pieces(self) -> Iterator[Any]:
         """All rows in order, ready for the model."""
         return map(self.prepared, stream._pieces(self.data.values) if self.is_streamed else [self.data.values])
 
+    def pieces_of(self, rows: np.ndarray) -> Iterator[Any]:
+        """As `pieces`, with only these rows. Their numbers must be in order."""
+        start = 0
+        for piece in self.pieces():
+            if len(inside := rows[slice(*np.searchsorted(rows, [start, start + piece.shape[0]]))]):
+                yield take(piece, inside - start)
+            start += piece.shape[0]
+
     def prepared(self, values: Any) -> Any:
         """Some of the file's rows with the model's columns, labels and scale."""
-        if schema := self.schema:
+        if (schema := self.schema) and not self.gave_schema:
             if isinstance(values, pd.DataFrame):
                 values = self._matched(values, schema) if self.is_streamed else values
             elif schema.is_named:
@@ -138,11 +179,14 @@ def open_input(
     return found if schema is None else _fitted_to(found, schema)
 
 
-def has_key(path: Path, key: str) -> bool:
-    try:
-        return bool(io.open_rows(path, key=key) or io.read(path, key=key))
-    except io.FileError:
-        return False
+def other_split(found: Input, *splits: str) -> str | None:
+    """The key of the file's array for the first of these splits that it has, such as x_train beside x_test."""
+    own = found.data.key or ""
+    for key in (_SPLIT.sub(split, own) for split in splits):
+        with contextlib.suppress(io.FileError):
+            if key != own and (io.open_rows(found.path, key=key) or io.read(found.path, key=key)):
+                return key
+    return None
 
 
 def similarity_weights(found: Input, rows: Any, identity: float | None) -> np.ndarray | None:

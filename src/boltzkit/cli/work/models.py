@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import boltzkit
+from boltzkit.compute.device import find_device
 from boltzkit.io.errors import counted, listed
 from boltzkit.rbm.estimator import RBM
 
@@ -14,6 +15,7 @@ _MOST_COLUMNS_LISTED = 40
 
 def open_model(path: Path, threads: int | None = None, device: str = "cpu") -> Any:
     """Any kind of model, set to run here and not as it did where it was trained."""
+    find_device(device)
     model = boltzkit.load(path)
     here = {"n_jobs": threads, "device": device, "verbose": 0}
     return model.set_params(**{name: value for name, value in here.items() if name in model.get_params()})

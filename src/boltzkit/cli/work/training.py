@@ -18,16 +18,18 @@ from boltzkit.cli.common import finish, say
 from boltzkit.cli.reading import Reading
 from boltzkit.cli.work import holdout, pixels
 from boltzkit.cli.work.checkpoints import Destination
-from boltzkit.cli.work.inputs import Input, Schema, has_key, open_input, similarity_weights, without_unseen
+from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights, without_unseen
 from boltzkit.cli.work.models import find_column, is_finished, model_line, open_rbm, type_lines
 from boltzkit.cli.work.scores import Scores
+from boltzkit.compute.device import find_device
 from boltzkit.compute.ranks import launched_with_others
 from boltzkit.io.errors import counted
 from boltzkit.rbm.columns.encoding import TYPES
+from boltzkit.rbm.diagnostics.overlap import fresh_rows
 from boltzkit.rbm.estimator import RBM
 from boltzkit.report.shapes import guess_image_shape
 
-_MOST_TRAINING_ROWS_SCORED = 2000
+_MOST_ROWS_SCORED = 2000
 
 
 @dataclass
@@ -55,26 +57,25 @@ class Job:
 
 
 def train(job: Job) -> None:
+    """Under `torchrun` every process runs this, and only the first prints and writes."""
     is_shared = launched_with_others()
     leads = not is_shared or os.environ["RANK"] == "0"
     with contextlib.nullcontext() if leads else _silence():
+        find_device(job.parameters["device"])
         model = _resumed(job) if job.resume else RBM(random_state=job.setup.seed or 0)
         model.set_params(**job.parameters, verbose=1, distributed=is_shared)._settings()
-        found, validation, schema = _take_up(job, model) if job.resume else _prepare(job, model)
-        held = np.array(model.notes_["held_out_rows"], int)
+        found = _take_up(job, model) if job.resume else _prepare(job, model)
+        held, validation = found.held_out_by(model), _validation_rows(job, found, model)
         rows, held_rows = holdout.split(found, held)
-        say("\n".join(["Columns:", *type_lines(schema.types, schema.labels)]))
+        say("\n".join(["Columns:", *type_lines(found.schema.types, found.schema.labels)]))  # type: ignore[union-attr]
         weights = similarity_weights(found, rows, Setup(**model.notes_["setup"]).weigh_similar)
         seconds = _fit(model, rows, weights, job.destination)
-        save = (lambda: model.save(job.destination.output)) if leads else lambda: None
-        save()
-        job.destination.tidy() if leads else None
+        if leads:
+            model.save(job.destination.output)
+            job.destination.tidy()
         scored_on, scores = _judge(model, validation, held_rows if len(held) else None, rows)
-        model.notes_["last_score"] = {
-            "on": scored_on,
-            **{k: v for k, v in scores.facts().items() if k != "log_partition"},
-        }
-        save()  # again, now with log Z
+        if leads:
+            model.save(job.destination.output)  # again, now with log Z and the score
         _conclude(job, model, found, rows.shape[0], seconds, scored_on, scores)
 
 
@@ -84,28 +85,25 @@ def _silence() -> Iterator[None]:
         yield
 
 
-def _prepare(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
+def _prepare(job: Job, model: RBM) -> Input:
     """Read the data, choose its types and its held-out rows, and tell the model."""
-    setup = job.setup
+    setup, seed = job.setup, job.setup.seed or 0
     default, by_name = _requested_types(setup.visible)
     as_text = [name for name, kind in by_name.items() if kind in ("categorical", "ignore")]
     found = open_input(job.data, job.reading, "train", labels=as_text)
     glimpse = found.glimpse()
     image_shape = _image_shape(setup.image_shape, found) or found.data.image_shape or guess_image_shape(glimpse)
-    visible, found.pixel_scale, reason = (
-        (default, 1, "") if by_name else pixels.choose_units(glimpse, image_shape, default)
-    )
-    if reason:
-        say(reason)
     if by_name:
-        names = list(glimpse.columns) if isinstance(glimpse, pd.DataFrame) else list(range(glimpse.shape[1]))
-        visible = dict.fromkeys(names if default != "auto" else (), default)
-        visible |= {find_column(name, names, "--visible"): kind for name, kind in by_name.items()}
-    other = _validation_file(job, found)
-    held = holdout.draw_rows(found, 0 if other else setup.holdout, setup.seed or 0)
-    held, encoding = holdout.settle(found, held, visible, setup.seed or 0)
+        visible = _types_by_column(glimpse, default, by_name)
+    else:
+        visible, found.pixel_scale, reason = pixels.choose_units(glimpse, image_shape, default)
+        if reason:
+            say(reason)
+    held = holdout.draw_rows(found, 0 if _validation_file(job, found) else setup.holdout, seed)
+    held, encoding = holdout.settle(found, held, visible, seed)
     labels = {encoding.names[at]: known for at, known in encoding.labels.items()}
-    schema = Schema(dict(zip(encoding.names, encoding.types.tolist(), strict=True)), labels, found.pixel_scale)
+    found.schema = Schema(dict(zip(encoding.names, encoding.types.tolist(), strict=True)), labels, found.pixel_scale)
+    found.gave_schema = True
     model.set_params(visible=visible).notes_ = {
         "kind": found.data.kind,
         "image_shape": image_shape and list(image_shape),
@@ -114,7 +112,7 @@ def _prepare(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
         "setup": asdict(setup),
         **_provenance(found, held),
     }
-    return found, other and open_input(*other, "valid", schema), schema
+    return found
 
 
 def _resumed(job: Job) -> RBM:
@@ -129,19 +127,27 @@ def _resumed(job: Job) -> RBM:
     return model.set_params(warm_start=True)
 
 
-def _take_up(job: Job, model: RBM) -> tuple[Input, Input | None, Schema]:
-    """Read the data as before, with the same rows held out."""
-    schema = Schema.of(model)
-    found = open_input(job.data, job.reading, "train", schema)
+def _take_up(job: Job, model: RBM) -> Input:
+    """Read the data as before."""
+    found, notes = open_input(job.data, job.reading, "train", Schema.of(model)), model.notes_
     if not found.is_training_data_of(model):
         say("These are not the rows that training began with. It goes on with all of them.")
-        model.notes_ |= _provenance(found, np.empty(0, int))
-    other = _validation_file(job, found)
-    return found, other and open_input(*other, "valid", schema), schema
+        if "fingerprint" in notes:
+            notes.setdefault("earlier_fingerprints", []).append(notes["fingerprint"])
+        notes |= _provenance(found, np.empty(0, int))
+    return found
 
 
 def _provenance(found: Input, held: np.ndarray) -> dict[str, Any]:
-    return {"data": found.data.description, "fingerprint": found.fingerprint(), "held_out_rows": held.tolist()}
+    """Held rows are noted by their places in `found.order`, which hold for a sorted or shuffled copy too."""
+    ranks = np.flatnonzero(np.isin(found.order, held)).tolist()
+    return {"data": found.data.description, "fingerprint": found.fingerprint, "held_out_ranks": ranks}
+
+
+def _types_by_column(rows: Any, default: str, by_name: dict[str, str]) -> Any:
+    names = list(rows.columns) if isinstance(rows, pd.DataFrame) else list(range(rows.shape[1]))
+    given = {find_column(name, names, "--visible"): kind for name, kind in by_name.items()}
+    return dict.fromkeys(names if default != "auto" else (), default) | given
 
 
 def _requested_types(options: list[str]) -> tuple[str, dict[str, str]]:
@@ -173,10 +179,21 @@ def _validation_file(job: Job, found: Input) -> tuple[Path, Reading] | None:
     """The file that was given, or else the data's own split for validation."""
     if job.validation:
         return job.validation, job.reading._replace(key=None)
-    if job.setup.holdout is not None or not found.data.key or found.data.key.lower() != "train":
+    if job.setup.holdout is not None or "train" not in (found.data.key or ""):
         return None
-    key = next((key for key in ("valid", "validation", "val") if has_key(job.data, key)), None)
+    key = other_split(found, "valid", "validation", "val")
     return (job.data, job.reading._replace(key=key)) if key else None
+
+
+def _validation_rows(job: Job, found: Input, model: RBM) -> Iterator[Any] | None:
+    """In pieces, less any training rows. The file is checked now, before the wait."""
+    if not (source := _validation_file(job, found)):
+        return None
+    validation = open_input(*source, "valid", found.schema)
+    if validation.was_once_training_data_of(model):
+        raise ValueError(f"The model was trained on {validation.name} earlier. Give rows that training did not see.")
+    fresh = fresh_rows(validation.hashes, np.delete(found.hashes, found.held_out_by(model)))
+    return validation.pieces_of(fresh)
 
 
 def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destination) -> float:
@@ -193,13 +210,18 @@ def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destina
     return time.perf_counter() - began
 
 
-def _judge(model: RBM, validation: Input | None, held: Callable[[], Any] | None, rows: Any) -> tuple[str, Scores]:
+def _judge(
+    model: RBM, validation: Iterator[Any] | None, held: Callable[[], Any] | None, rows: Any
+) -> tuple[str, Scores]:
+    """Score the fairest rows that there are, and note the result in the model."""
     if validation:
-        pieces = (without_unseen(piece, model.labels_, may_skip=True) for piece in validation.pieces())
-        return "validation", Scores.of(model, pieces)
-    if held:
-        return "held-out", Scores.of(model, [without_unseen(held(), model.labels_, may_skip=True)])
-    return "training", Scores.of(model, [rows[:_MOST_TRAINING_ROWS_SCORED]])
+        scored_on, pieces = "validation", validation
+    else:
+        scored_on, pieces = ("held-out", iter([held()])) if held else ("training", iter([rows[:_MOST_ROWS_SCORED]]))
+    scores = Scores.of(model, (without_unseen(piece, model.labels_, may_skip=True) for piece in pieces))
+    model.notes_["last_score"] = {"on": scored_on, **scores.facts()}
+    del model.notes_["last_score"]["log_partition"]
+    return scored_on, scores
 
 
 def _conclude(job: Job, model: RBM, found: Input, n_rows: int, seconds: float, scored_on: str, scores: Scores) -> None:

@@ -90,7 +90,8 @@ def diagnose(
     X_test : array, sparse matrix or data frame
         Rows that training did not see.
     X_train : the same, optional
-        The training rows. The checks for overfitting and copying need them.
+        The training rows. The checks for overfitting and copying need them. If `X_test` repeats more of them than
+        chance explains, those rows are left out of it.
     train_weight : array of shape (n_training_rows,), optional
         The `sample_weight` that `fit` was given.
     n_samples : int, optional

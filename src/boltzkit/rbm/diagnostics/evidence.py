@@ -8,6 +8,7 @@ import numpy as np
 
 from boltzkit.compute.random import generator, root_key
 from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.diagnostics.overlap import fresh_rows, row_hashes
 from boltzkit.rbm.estimator import RBM
 from boltzkit.rbm.likelihood import binarised
 from boltzkit.rbm.reseeding import reseeded
@@ -37,6 +38,10 @@ class Evidence:
     ) -> "Evidence":
         key, test = root_key(random_state), model._read(X_test)[1]
         train = None if X_train is None else model._read(X_train)[1]
+        if train:
+            types = list(model.visible_.values())
+            seen, numbers = row_hashes(train, types), split_weights(train_weight, train.n_rows)[0]
+            test = test.select(fresh_rows(row_hashes(test, types), seen if numbers is None else seen[numbers]))
         size = int(np.clip(_CELLS / len(model.intercept_visible_), _LEAST_ROWS, _MOST_ROWS))
         if train_weight is None:
             reference = some_of(train or test, size, key)

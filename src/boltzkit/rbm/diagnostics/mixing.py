@@ -64,8 +64,8 @@ def _standardised(values: np.ndarray) -> np.ndarray:
 def check_mixing(mixing: Mixing) -> Finding:
     time, is_bound = float(mixing.times.max()), not mixing.has_forgotten
     numbers = {"autocorrelation_time": time, "is_lower_bound": is_bound, "n_sweeps": int(mixing.lags[-1])}
-    sweeps = f"{float(f'{time:.2g}'):,g}"
-    summary = f"The autocorrelation time of Gibbs chains is {'over' if is_bound else 'about'} {sweeps} sweeps."
+    sweeps = f"{float(f'{time:.2g}'):,g} sweep{'s' * (time >= 1.05)}"
+    summary = f"The autocorrelation time of Gibbs chains is {'over' if is_bound else 'about'} {sweeps}."
     if is_bound or time > _SLOW:
         advice = (
             "Plain chains are slow to move between modes, as is usual for clustered data. "

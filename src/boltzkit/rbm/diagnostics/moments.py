@@ -116,9 +116,9 @@ def check_means(evidence: Evidence, means: Comparison) -> Finding:
     numbers, layer = means.numbers(_allowance(evidence)), evidence.encoding.layer
     worst = np.r_[: layer.size, layer.continuous][means.errors.argmax()]
     summary = (
-        f"Samples miss the data's means{'' if layer.is_discrete else ' and spreads'} by {numbers['error']:.3f} standard "
-        f"deviations, where chance gives {numbers['noise']:.3f}; most in column {evidence.unit_name(worst)!r}, "
-        f"by {numbers['largest_error']:.2f}."
+        f"Samples miss the data's means{'' if layer.is_discrete else ' and spreads'} by {numbers['error']:.3f} "
+        f"standard deviations, where chance gives {numbers['noise']:.3f}; most in column "
+        f"{evidence.unit_name(worst)!r}, by {numbers['largest_error']:.2f}."
     )
     if numbers["excess"] > _MEANS_PROBLEM or numbers["largest_excess"] > _ONE_MEAN_PROBLEM:
         advice = (
