@@ -15,7 +15,7 @@ from boltzkit.nmf.pace import WINDOW
 from boltzkit.nmf.starts import without_zeros
 from boltzkit.nmf.steps import Penalty
 
-_CELLS_AT_ONCE = 16 * TILE
+_CELLS_AT_ONCE = 8 * TILE
 _TIGHTER = 0.01  # the error in W goes as the root of the error in the loss
 
 
@@ -25,32 +25,35 @@ def solve_activations(cells: Cells, components: np.ndarray, floor: float, settin
     unit = float(components.mean(dtype=np.float64)) or 1.0
     other = components.T.astype(np.float64) / unit
     at_once = _CELLS_AT_ONCE * (1 if settings.device.is_numpy else 64)
-    width = cells.values.size // rows if settings.beta > 0 else components.shape[1]
+    width = cells.values.nnz // rows if settings.skips_zeros(cells) else components.shape[1]
     height = max(1, at_once // max(width, 8 * rank))
     activations = np.empty((rows, rank), cells.values.dtype)
     for start in range(0, rows, height):
-        band, scales = _normalised(cells, slice(start, start + height), floor, settings.beta)
+        band = replace(cells, values=cells.values[start : start + height])
+        band, scales = _sparse_shares(band) if settings.skips_zeros(band) else _shares(band, floor, settings.beta)
         found = _solve_band(band, scales, other, unit, cells.values.dtype, settings)
         activations[start : start + height] = found * (scales / unit)
     return activations
 
 
-def _normalised(cells: Cells, rows: slice, floor: float, beta: float) -> tuple[Cells, np.ndarray]:
-    """A copy of some rows, each divided by its own mean, and a column of those means."""
-    band = cells.values[rows]
-    if cells.is_sparse and beta > 0 and not cells.has_gaps:
-        scales = band.astype(np.float64).mean(axis=1)[:, None]
-        band = sparse.csr_array(sparse.diags_array(1 / np.where(scales, scales, 1)[:, 0]) @ band)
-        return Cells(band.astype(cells.values.dtype), 1.0, 0.0, 0.0, False), scales
-    band = band.toarray() if cells.is_sparse else np.ascontiguousarray(band)
+def _sparse_shares(cells: Cells) -> tuple[Cells, np.ndarray]:
+    """`_shares` for rows that stay sparse."""
+    band = cells.values.copy()
+    scales = sparse.csr_array((np.nan_to_num(band.data).astype(np.float64), band.indices, band.indptr), band.shape)
+    scales = scales.sum(axis=1) / band.shape[1]
+    band.data /= np.repeat(np.where(scales, scales, 1), np.diff(band.indptr))
+    return Cells(band, 1.0, 0.0, 0.0, cells.has_gaps), scales[:, None]
+
+
+def _shares(cells: Cells, floor: float, beta: float) -> tuple[Cells, np.ndarray]:
+    """A dense copy with each row divided by its own mean, and a column of those means."""
+    band = cells.values.toarray() if cells.is_sparse else np.ascontiguousarray(cells.values)
     if beta <= 0 and (band == 0).any():
         # Zeros stay the least of their row, however much quieter than the training data it is.
         band = np.maximum(band, np.where(band > 0, band, np.float64(floor)).min(1, keepdims=True).clip(max=floor))
     scales = (np.nan_to_num(band) if cells.has_gaps else band).mean(axis=1, dtype=np.float64, keepdims=True)
     band = (band / np.where(scales, scales, 1).astype(band.dtype)).astype(cells.values.dtype, copy=False)
-    if beta > 0:
-        return Cells(band, 1.0, 0.0, 0.0, cells.has_gaps), scales
-    smallest = max(float(np.fmin.reduce(band, None, initial=1)), 1e-60)
+    smallest = 0.0 if beta > 0 else max(float(np.fmin.reduce(band, None, initial=1)), 1e-60)
     return Cells(band, 1.0, smallest, smallest, cells.has_gaps), scales
 
 

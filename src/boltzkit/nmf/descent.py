@@ -15,6 +15,7 @@ from boltzkit.compute.device import host
 from boltzkit.nmf import steps
 from boltzkit.nmf.kernels import steps as compiled_steps
 from boltzkit.nmf.pace import WINDOW, Pace, bold_pace, has_settled, judge, plain_pace
+from boltzkit.nmf.starts import ZERO_START
 from boltzkit.nmf.steps import Penalty
 from boltzkit.nmf.sweeps import Place
 from boltzkit.nmf.terms import Sweep, Terms, column_sums, constant
@@ -73,7 +74,7 @@ class Descent:
         zero = 0.0 if self._is_scalar else self._xp.zeros_like(self.best.objective, dtype=activations.dtype)
         self._form = zero, zero, zero + 1
         if not self._xp.all(self._xp.isfinite(self.best.numerator)):
-            raise ValueError("The starting W @ H is zero, or next to it, where the data is not. Make W and H positive.")
+            raise ValueError(ZERO_START)
 
     @property
     def n_iter(self) -> int:
@@ -139,7 +140,7 @@ class Descent:
                 shift = column_sums(components) / column_sums(self._point.components)
             shift = shift * (self._form[0] > 0)  # it could raise the penalty, and a step after a miss must gain
         shift = self._xp.where((shift > 0) & (shift < math.inf), shift, constant(1, shift))
-        shift[:, : half.n_fixed] = 1
+        shift[:, : half.n_fixed] = constant(1, shift)
         activations *= shift
         components /= shift
 

@@ -192,6 +192,11 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         rank, model.n_features_in_ = read_factor(model.components_, "components_", (None, None)).shape
         if (model._counts.shape, model._usual_row.shape) != (model.components_.shape, (rank,)):
             raise ValueError("the arrays' shapes do not agree")
+        model.floor_, model.loss_, model.n_samples_seen_ = (
+            float(model.floor_),
+            float(model.loss_),
+            int(model.n_samples_seen_),
+        )
         if content["feature_names"] is not None:
             model.feature_names_in_ = np.array(content["feature_names"], object)
         return model
@@ -263,10 +268,28 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return with_fixed(svd_start(cells, rank, random, str(self.init)), fixed)
 
     def _fit(self, X: Any, W: Any, H: Any) -> np.ndarray:
-        settings, key = self._settings(), root_key(self.random_state)
+        settings = self._settings()
         cells = self._cells(X, settings, reset=True)
+        if cells.has_gaps and unknown_lines(cells).all():
+            raise ValueError("Every cell of the data is missing (NaN), so there is nothing to learn from.")
         given, fixed = self._given(cells, W, H), self._fixed()
-        best, n_fixed = None, 0 if fixed is None else len(fixed)
+        best = self._best_of_starts(cells, given, fixed, settings)
+        if settings.tol and not best.converged:
+            words = f"The objective was still falling after max_iter={self.max_iter} iterations."
+            warnings.warn(words, ConvergenceWarning, stacklevel=3)
+        self._keep(best)
+        self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
+        self.floor_, self.n_samples_seen_ = cells.floor, cells.values.shape[0]
+        if not (best.converged and settings.is_accelerated):
+            return best.activations
+        # A row can have several local minima. Solving afresh finds the one that `transform` will.
+        activations = self._transform(cells, settings)
+        with serial_blas():
+            self.loss_ = max(divergence(cells, activations, self.components_, settings), 0.0)
+        return activations
+
+    def _best_of_starts(self, cells: Cells, given: Factors | None, fixed: np.ndarray | None, settings: Settings) -> Fit:
+        best, n_fixed, key = None, 0 if fixed is None else len(fixed), root_key(self.random_state)
         with serial_blas(), progress_bar(bool(self.verbose)) as show:
             for number in range(self.n_init):
 
@@ -278,22 +301,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 best = fit if best is None or fit.curve[-1] < best.curve[-1] else best
             assert best is not None
             show(1, f"{len(best.curve)} iterations, objective {best.curve[-1]:.6g}")
-        if settings.tol and not best.converged:
-            words = f"The objective was still falling after max_iter={self.max_iter} iterations."
-            warnings.warn(words, ConvergenceWarning, stacklevel=3)
         if cells.has_gaps:
             _fill_unknown(best.activations, unknown_lines(cells))
             _fill_unknown(best.components[n_fixed:].T, unknown_lines(cells.transposed()))
-        self._keep(best)
-        self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
-        self.floor_, self.n_samples_seen_ = cells.floor, cells.values.shape[0]
-        if not (best.converged and settings.is_accelerated):
-            return best.activations
-        # A row can have several local minima. Solving afresh finds the one that `transform` will.
-        activations = self._transform(cells, settings)
-        with serial_blas():
-            self.loss_ = max(divergence(cells, activations, self.components_, settings), 0.0)
-        return activations
+        return best
 
     def _keep(self, fit: Fit) -> None:
         self.components_, self.loss_ = fit.components, max(fit.loss, 0.0)
@@ -325,5 +336,4 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
 def _fill_unknown(factor: np.ndarray, unknown: np.ndarray) -> None:
     """A row or column of the data with no known cell is predicted as the average one."""
-    if not unknown.all():
-        factor[unknown] = factor[~unknown].mean(axis=0)
+    factor[unknown] = factor[~unknown].mean(axis=0)

@@ -10,7 +10,7 @@ from boltzkit.nmf.cells import Cells
 from boltzkit.nmf.descent import Descent, Half, Problem
 from boltzkit.nmf.objective import Settings
 from boltzkit.nmf.pace import WINDOW
-from boltzkit.nmf.starts import Factors, without_zeros
+from boltzkit.nmf.starts import Factors, require_cover, without_zeros
 from boltzkit.nmf.terms import least
 
 _PLAIN_STEPS = 5
@@ -45,6 +45,8 @@ def factorise(
     unit_W, unit_loss = cells.scale / unit_H, cells.scale**settings.beta
     by_columns = settings.is_accelerated and settings.is_quadratic(cells) and counts is None
     W, H = _scaled_start(start, unit_W, unit_H, n_fixed, settings.is_accelerated and not by_columns)
+    if settings.beta <= 1 and counts is None:
+        require_cover(cells, W, H)
     penalty_W = settings.penalty(settings.alpha_W * columns, unit_W, cells.scale, place)
     penalty_H = settings.penalty(settings.alpha_H * rows, unit_H, cells.scale, place)
     if counts is not None:

@@ -33,6 +33,10 @@ class Settings:
     def is_quadratic(self, cells: Cells) -> bool:
         return self.beta == 2 and not cells.has_gaps
 
+    def skips_zeros(self, cells: Cells) -> bool:
+        """Whether only the stored cells of a sparse matrix need visiting."""
+        return cells.is_sparse and (self.beta == 1 or self.is_quadratic(cells))
+
     def is_compiled(self, cells: Cells, place: Place) -> bool:
         return place.device.is_numpy and place.dtype == np.float32 and not self.is_quadratic(cells)
 
@@ -42,6 +46,8 @@ class Settings:
         fits = self.beta in BETAS and 1 / _FLOAT32_RANGE < cells.scale < _FLOAT32_RANGE
         if fits and self.beta == 0:
             fits = cells.smallest * _FLOAT32_RANGE > cells.scale and min(depth, _depth(cells)) > _FLOAT32_DEPTH
+        if cells.has_gaps and self.skips_zeros(cells):
+            fits = False  # sums over the known cells are differences of larger sums
         is_single = fits and (dtype == np.float32 or not wants_digits)
         return Place(self.device, np.float32 if is_single else np.float64, self.threads)
 
@@ -60,7 +66,7 @@ class Settings:
         """The sweep that improves W and, if `count` is 2, the one that improves H."""
         sides = [cells, cells.transposed()][:count]
         is_compiled = self.is_compiled(cells, place)
-        if cells.is_sparse and self.beta == 1 and not cells.has_gaps:
+        if cells.is_sparse and self.beta == 1:
             return [
                 SparseKernel(side, place.threads) if is_compiled else NonZeroSweep(side, rank, place) for side in sides
             ]

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from boltzkit.nmf.cells import Cells
+from boltzkit.nmf.cells import TILE, Cells
 
 Factors = tuple[np.ndarray, np.ndarray]
+
+ZERO_START = "The starting W @ H is zero, or next to it, where the data is not. Start from positive W and H."
 
 
 def random_start(cells: Cells, rank: int, generator: np.random.Generator) -> Factors:
@@ -59,6 +61,18 @@ def with_fixed(start: Factors, fixed: np.ndarray | None) -> Factors:
     activations[:, : len(fixed)] *= unit / np.where(sizes > 0, sizes, unit)
     components[: len(fixed)] = fixed
     return activations, components
+
+
+def require_cover(cells: Cells, W: np.ndarray, H: np.ndarray) -> None:
+    """Refuse zeros that plain updates would keep, and that make the loss infinite. H has one column a component."""
+    if (W.all(axis=0) & H.all(axis=0)).any():
+        return
+    height = 1 + TILE // len(H)
+    for start in range(0, len(W), height):
+        band = cells.values[start : start + height]
+        rows, columns = np.nonzero(W[start : start + height] @ H.T == 0)
+        if len(rows) and (np.maximum(band[rows, columns], cells.floor) > 0).any():
+            raise ValueError(ZERO_START)
 
 
 def without_zeros(factor: np.ndarray) -> np.ndarray:

@@ -64,7 +64,8 @@ def multiply(factor: Array, velocity: Array, terms: Terms, pace: Pace, out: tupl
     # gradient turns, it goes straight to a share of its row's mass, which is nothing at a minimum.
     mass = row_sums(factor * denominator) * (revival / factor.shape[1])
     revived = rise.clip(0, 1) * mass / denominator
-    out[0][...], out[1][...] = xp.maximum(factor * xp.exp(step), xp.maximum(revived, xp.sign(factor) * least)), step
+    lowest = xp.astype(factor > 0, factor.dtype) * least
+    out[0][...], out[1][...] = xp.maximum(factor * xp.exp(step), xp.maximum(revived, lowest)), step
 
 
 def solve_columns(

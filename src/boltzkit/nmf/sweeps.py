@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from boltzkit.compute.arrays import Array, namespace
+from boltzkit.compute.arrays import Array, fused, namespace
 from boltzkit.compute.device import Device
 from boltzkit.compute.threads import for_each_slice
 from boltzkit.nmf.cells import TILE, Cells
@@ -50,7 +50,7 @@ class Place:
             with np.errstate(all="ignore"):
                 work(rows)
 
-        if total <= length:
+        if 0 < total <= length:
             work(slice(0, total))
         else:
             for_each_slice(quietly, total, length, self.threads if self.device.is_numpy else 1)
@@ -67,6 +67,19 @@ def divergences(cells: Array, model: Array, beta: float) -> Array:
     if beta == 0:
         return (ratio - 1) - xp.log(ratio)
     return model**beta * (ratio**beta - 1 - beta * (ratio - 1)) / (beta * (beta - 1))
+
+
+@fused
+def _weigh(cells: Array, model: Array, beta: float, has_gaps: bool, with_losses: bool) -> tuple[Array, Array, Array]:
+    """cells * model^(β-2), model^(β-1) and each row's divergence. Missing cells add nothing."""
+    xp = namespace(cells)
+    model = model + least_of(model) ** 2
+    down = model ** (beta - 1)
+    if has_gaps:
+        known = ~xp.isnan(cells)
+        cells, down = xp.where(known, cells, model), down * known
+    losses = xp.sum(divergences(cells, model, beta), axis=1, dtype=xp.float64) if with_losses else 0
+    return cells / model * down, down, losses
 
 
 def _no_losses(own: Array) -> Array:
@@ -102,25 +115,20 @@ class TileSweep:
         return xp.maximum(tile, constant(self._cells.floor / self._cells.scale, own)) if self._cells.floor else tile
 
     def _add_tile(self, cells: Array, own: Array, other: Array, with_losses: bool, terms: Terms, rows: slice) -> None:
-        xp = namespace(own)
         # In the cells' own order in memory, or element-wise work would stride.
         is_transposed = isinstance(cells, np.ndarray) and not cells.flags.c_contiguous
-        model = ((other @ own.T).T if is_transposed else own @ other.T) + least_of(own) ** 2
-        down = model ** (self._beta - 1)
-        if self._cells.has_gaps:
-            known = ~xp.isnan(cells)
-            cells, down = xp.where(known, cells, model), down * known
-        terms.numerator[rows] += (cells / model * down) @ other
+        model = (other @ own.T).T if is_transposed else own @ other.T
+        up, down, losses = _weigh(cells, model, self._beta, self._cells.has_gaps, with_losses)
+        terms.numerator[rows] += up @ other
         terms.denominator[rows] += down @ other
-        if with_losses:
-            terms.losses[rows] += xp.sum(divergences(cells, model, self._beta), axis=1, dtype=xp.float64)
+        terms.losses[rows] += losses
 
 
 class NonZeroSweep:
     """For Kullback-Leibler on sparse data. Rows of like length are padded to rectangles, so nothing is scattered."""
 
     def __init__(self, cells: Cells, rank: int, place: Place) -> None:
-        self._place, self._groups = place, []
+        self._place, self._groups, self._has_gaps = place, [], cells.has_gaps
         matrix = cells.values.tocsr()
         lengths = np.diff(matrix.indptr)
         widths = np.where(lengths, 2 ** np.ceil(np.log2(np.maximum(lengths, 1))), 0).astype(np.int64)
@@ -131,24 +139,28 @@ class NonZeroSweep:
                 is_real = np.arange(width) < lengths[rows, None]
                 entries = (matrix.indptr[rows, None] + np.arange(width)) * is_real
                 columns = place.device.put(matrix.indices[entries], np.int64)
-                values = place.put(matrix.data[entries] / np.float64(cells.scale) * is_real)
+                values = place.put(np.where(is_real, matrix.data[entries] / np.float64(cells.scale), 0))
                 self._groups.append((place.device.put(rows), columns, values))
 
     def __call__(self, own: Array, other: Array, with_losses: bool) -> Terms:
         xp = namespace(own)
         numerator, totals = xp.zeros_like(own), column_sums(other)
-        losses = xp.sum(own * totals, axis=1, dtype=xp.float64)
+        denominator, losses = numerator + totals if self._has_gaps else totals, _no_losses(own)
 
         def work(group: slice) -> None:
             rows, columns, cells = self._groups[group.start]
             gathered = other[columns]
+            if self._has_gaps:
+                gaps = xp.isnan(cells)
+                cells = xp.where(gaps, constant(0, cells), cells)
+                denominator[rows] = (totals - (xp.astype(gaps, own.dtype)[:, None, :] @ gathered)[:, 0, :]).clip(min=0)
             model = (gathered @ own[rows][:, :, None])[:, :, 0] + least_of(own) ** 2
             numerator[rows] = ((cells / model)[:, None, :] @ gathered)[:, 0, :]
             if with_losses:
                 losses[rows] += xp.sum(divergences(cells, model, 1) - model, axis=1, dtype=xp.float64)
 
         self._place.for_each(work, len(self._groups), 1)
-        return Terms(numerator, totals, losses)
+        return Terms(numerator, denominator, losses + xp.sum(own * denominator, axis=1, dtype=xp.float64))
 
 
 class GramSweep:
