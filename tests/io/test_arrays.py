@@ -5,6 +5,7 @@ import pickle
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ def test_idx(tmp_path):
     (path := tmp_path / "t10k-images-idx3-ubyte.gz").write_bytes(gzip.compress(content))
     assert io.read(path).image_shape == (4, 5)
     np.testing.assert_array_equal(io.read_array(path)[0], STACK)
-    path.write_bytes(content[:-1])
+    path.write_bytes(gzip.compress(content[:-1]))
     with pytest.raises(ValueError, match="truncated"):
         io.read(path)
 
@@ -145,7 +146,7 @@ def test_nothing_is_unpickled(tmp_path):
     for name in ("x.pkl", "x.csv"):
         (tmp_path / name).write_bytes(pickle.dumps(Trap(), 4))
     for name in ("x.npy", "x.npz", "x.pkl", "x.csv"):
-        with pytest.raises(ValueError, match="pickle"):
+        with pytest.raises(ValueError, match="not text" if name == "x.csv" else "pickle"):
             io.read(name)
     with pytest.raises(ValueError, match="pickle"):
         io.open_rows("x.npy")
@@ -238,6 +239,11 @@ def test_parquet_is_matched_like_text():
     pd.DataFrame({"Size": [1.5, 2], "doors": [2, 4]}).to_parquet("x.parquet")
     values = io.read("x.parquet", like={"doors": ["2", "4", "5more"], "size": None}).values
     assert values.to_dict("list") == {"doors": ["2", "4"], "size": [1.5, 2]}
+
+
+def test_parquet_decimals_are_numbers():
+    pd.DataFrame({"price": [Decimal("1.50"), None]}).to_parquet("x.parquet")
+    np.testing.assert_array_equal(io.read("x.parquet").values["price"], [1.5, np.nan], strict=True)
 
 
 def test_a_damaged_mat_file_does_not_reach_scipy(tmp_path):

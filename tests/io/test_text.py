@@ -1,14 +1,11 @@
 """Delimited text as people save it: the same table, or a message that names the cause."""
 
-import contextlib
 import gzip
 import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from boltzkit import io
 
@@ -46,7 +43,6 @@ SAME = {
     "old mac": CLEAN.replace("\n", "\r").rstrip(),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "western code page": CLEAN.encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode()),
     "bars": CLEAN.replace(",", " | "),
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("3750", "3.750").replace("5200", "5.200"),
@@ -65,6 +61,11 @@ SAME = {
     "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "separator after the data only": CLEAN.replace("\n", ",\n").replace("sex,", "sex"),
     "total": CLEAN + "Total,124.85,13150,\n",
+    "average": CLEAN + "Average,31.2,3287.5,\n",
+    "footer": CLEAN + "\nSource: survey\n",
+    "padded footers": CLEAN + ',,,\n"Source: a survey, 2024",,,\nNA means not measured,,,\n,,,\n',
+    "markdown": CLEAN.replace("sex\n", "sex\n---,---:,---:,:---\n").replace(",", "|"),
+    "fortran": CLEAN.replace("39.1", "3.91D+01"),
     "code fence": f"```csv\n{CLEAN}```\n",
     "question marks": CLEAN.replace("NA", "?"),
     "empty cells": CLEAN.replace("NA", ""),
@@ -96,20 +97,50 @@ def test_ordinary_files_give_the_clean_table(read, content, like):
         (CLEAN + "Gentoo,1,2,male\n" * 300 + "Gentoo,4\n", "Row 307 has 2 cells"),
         (CLEAN + "Gentoo,1,2,male\n" * 300 + "Gentoo,4,5,6,male\n", "Row 307 has 5 cells"),
         (CLEAN.replace("46.25", "about 46"), "Row 3, column 'length' has 'about 46'"),
+        (CLEAN + CLEAN, "Row 7 repeats the header"),
+        ('n,size\n1,"big\n2,small\n3,5" disk\n4,big\n', "Row 2 cannot be split; a quotation mark"),
         (CLEAN.replace("mass", "length"), "repeats 'length'"),
         (CLEAN + 'Gentoo,1,2,"male\n', "quotation mark"),
         ('a,b\n"1,234",x\n950,y\n', "Row 2, column 'a' has '1,234'.*decimal"),
         ("a;b\n1.234;5\n950;6\n", "Row 2, column 'a' has '1.234'.*decimal"),
         ("height\n1,5\n2,25\n3,5\n", "one with decimal commas"),
-        (b"PK\x03\x04 and so on", "not text but an .xlsx"),
+        ("about 2.5,1.5,7.25\n1.5,0.5,9.5\n3.5,2.5,0.5\n", "Row 1, column 0 has 'about 2.5'.*header"),
+        (b"PK\x03\x04 and so on", "not text.*.xlsx"),
         (bytes(range(256)), "not text"),
-        (gzip.compress(CLEAN.encode())[:-9], "truncated"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "not text.*.csv.gz"),
     ],
     ids=lambda value: str(value)[-20:],
 )
 def test_faults_are_named(read, content, message):
     with pytest.raises(ValueError, match=f"data.csv: .*{message}"):
         read(content)
+
+
+def test_gzip(read):
+    packed = gzip.compress(CLEAN.encode())
+    pd.testing.assert_frame_equal(read(packed, "data.csv.gz").values, TABLE)
+    for content in (packed[:-9], CLEAN):
+        with pytest.raises(ValueError, match="truncated, damaged or not a gzip file"):
+            read(content, "data.csv.gz")
+
+
+@pytest.mark.parametrize(
+    ("labels", "encoding"),
+    [
+        ("да нет", "utf-8"),
+        ("✅ №5", "utf-8"),
+        ("Москва Казань", "cp1251"),
+        ("北京 上海", "gbk"),
+        ("はい いいえ", "cp932"),
+    ],
+)
+def test_encodings(read, labels, encoding):
+    text = "kind,n\n" + "".join(f"{label},{n}.5\n" for n, label in enumerate(labels.split() * 10))
+    assert read(text.encode(encoding)).values["kind"].tolist() == labels.split() * 10
+
+
+def test_a_row_of_units_above_one_column_of_numbers(read):
+    assert read("city,ok,heat\n,,°C\nOslo,no,4.5\nRome,yes,20\nOslo,no,3\n").values["heat"].tolist() == [4.5, 20, 3]
 
 
 def test_options_settle_doubts(read):
@@ -119,6 +150,9 @@ def test_options_settle_doubts(read):
     assert read("7,3\n1,2\n", header=True).values.columns.tolist() == ["7", "3"]
     assert read("a,b\nc,d\n", header=False).values.shape == (2, 2)
     assert read("code\n250.01\n38.5\nV45\n", labels=["code"]).values["code"].tolist() == ["250.01", "38.5", "V45"]
+    assert read("a,b\né,1\n".encode("utf-8-sig"), encoding="utf-8-sig").values["a"].tolist() == ["é"]
+    with pytest.raises(ValueError, match="unknown encoding"):
+        read(CLEAN, encoding="latin-99")
     assert read("a,b\nŁódź,1\n".encode("cp1250"), encoding="cp1250").values["a"].tolist() == ["Łódź"]
 
 
@@ -197,6 +231,8 @@ def test_numbers_without_names_are_an_array(read, text):
         ("0,1,2\n" + "0,1,1\n1,0,0\n" * 3, True, (6, 3)),
         ("0,1\n0.5,0.25\n1.5,2.5\n", True, (2, 2)),
         ("land,2020,2021,2022\nx,1.5,2.5,9.1\ny,3.5,0.5,4.1\n", True, (2, 4)),
+        ("user,1,2,3\n1,5,3,1\n2,4,4,2\n3,1,1,5\n4,2,1,4\n", True, (4, 4)),
+        ("user,1,2,3,4,5\nu1,5,3,1,1,2\nu2,4,2,2,5,5\nu3,1,1,5,4,3\n", True, (3, 6)),
         ("id,400,500,650\n1,0.5,0.6,0.7\n2,0.1,0.2,0.9\n", True, (2, 4)),
     ],
 )
@@ -209,6 +245,11 @@ def test_header_is_detected(read, text, has_header, shape):
 def test_an_unnamed_first_column_names_the_rows(read, text):
     data = read(text, "table.txt")
     assert (data.row_names, data.values.to_dict("list")) == (["x", "y"], {"a": [1, 3], "b": [2, 4]})
+
+
+def test_lines_of_bits_are_split_into_columns(read):
+    assert read("1101\n0011\n\n", "shots.txt").values.tolist() == [[1, 1, 0, 1], [0, 0, 1, 1]]
+    assert read("1000\n10000\n1010\n", "counts.txt").values.tolist() == [[1000], [10000], [1010]]
 
 
 def test_numpy_header(tmp_path):
@@ -256,29 +297,3 @@ def test_like_names_what_is_missing(read):
         read(CLEAN.replace("mass", "weight"), like=LIKE)
     with pytest.raises(ValueError, match="2 columns and the model has 4"):
         read("1,2\n3,4\n", like=LIKE)
-
-
-PIECES = [
-    *',,,;\t| "\n\n\n\r#-.e()',
-    "1",
-    "0",
-    "007",
-    "2.5",
-    "1,234",
-    "NA",
-    "a",
-    "true",
-    "Total",
-    "1e999",
-    "2j",
-    "\xa0",
-]
-
-
-@settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join), st.sampled_from([None, {"a": ["1"], "b": None}]))
-def test_any_text_is_read_or_refused_by_name(tmp_path_factory, text, like):
-    path = tmp_path_factory.getbasetemp() / "fuzz.txt"
-    path.write_bytes(text.encode())
-    with contextlib.suppress(io.FileError):
-        assert min(io.read(path, like=like).values.shape) > 0

@@ -20,6 +20,7 @@ from boltzkit.io.records import SPACE, Record, records
 _SAMPLE_ROWS = 200
 _LEAST_SAMPLE_ROWS = 24
 _WIDE = 2000
+_LONGEST_FOOTER = 2000
 
 
 class Delimited:
@@ -37,10 +38,12 @@ class Delimited:
         self.sample = top[layout.n_titles + layout.has_header + layout.has_units :]
         if not self.sample:
             raise Refusal("It has column names but no rows.")
+        self.footer = self._cut_footer()
         self._check_widths(self.sample)
         self._check_lone_column()
         self.names = self._names(self.header) if self.header else list(range(self.width))
         self.body = self._without_blank_rows().encode()
+        self._check_header_stands_once()
 
     @property
     def notes(self) -> list[str]:
@@ -50,6 +53,8 @@ class Delimited:
             notes.append(f"skipped {counted(len(self.titles), 'title row')} ({first})")
         if self.units:
             notes.append(f"skipped row {self.units.number}, of units or dashes")
+        if self.footer:
+            notes.append(f"skipped the notes below the table ({quoted(self.footer)})")
         return notes
 
     def row_number(self, at: int) -> int:
@@ -104,6 +109,28 @@ class Delimited:
             if frame.shape[1] != self.width:
                 raise Refusal(f"Its rows do not split evenly at {self.separator!r}. Check its quotation marks.")
         return frame
+
+    def _cut_footer(self) -> str:
+        """Rows with one cell of words, which a blank row sets apart from the end of the table, are not data."""
+        if self.width < 3 or self.separator == SPACE:
+            return ""
+        mark = re.escape(self.separator)
+        blank, note = rf"\n[ {mark}]*+", rf'\n(?=[^\n]*[^\W\d_]:? )(?:"[^"\n]*+"|[^"\n{mark}]++){mark}*+'
+        pattern = re.compile(rf"{blank}{note}(?:{note}|{blank}){{0,20}}+\Z")
+        found = pattern.search(self.text, max(self.sample[0].end - 1, len(self.text) - _LONGEST_FOOTER))
+        if not found:
+            return ""
+        self.text = self.text[: found.start() + 1]
+        self.sample = [row for row in self.sample if row.start <= found.start()]
+        return found[0].strip(f'\n "{self.separator}')
+
+    def _check_header_stands_once(self) -> None:
+        header = self.header
+        if header and self.hints.header is None and self.width > 1 and not all(map(spelling.is_number, header.cells)):
+            line = "\n" + self.text[header.start : header.end]
+            copies = (row for row in self._rows() if row.cells == header.cells)
+            if self.text.find(line, header.end - 1) > 0 and (copy := next(copies, None)):
+                raise Refusal(f"Row {copy.number:,} repeats the header, as where files were joined. Delete that row.")
 
     def _without_blank_rows(self) -> str:
         rest = self.text[self.sample[0].start : len(self.text) - self.text.endswith("\n")]

@@ -1,5 +1,6 @@
 """Finds, in the first rows of a table, where its titles end and whether it has a header."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -100,19 +101,24 @@ class _Sample:
         if at + 2 >= len(self.cells) or self.numbers[at].any():
             return False
         row, filled = self.cells[at], self.filled[at]
+        if all(re.fullmatch(":?-{3,}:?", cell) for cell in row[filled]) and filled.sum() > 1:  # a rule, as in Markdown
+            return not (self.cells[at + 1 :] == row)[:, filled].any()
         numeric = self.numbers[at + 1 :].any(0) & ~self.words[at + 1 :].any(0)
         marked = self.words[at] | [set(cell) == {"-"} for cell in row]
-        return bool((marked & numeric).sum() > 1 and not ((self.cells[at + 1 :] == row).any(0) & filled).any())
+        enough = 1 if filled.sum() == numeric.sum() == 1 and self.used.sum() > 2 else 2
+        return bool((marked & numeric).sum() >= enough and not ((self.cells[at + 1 :] == row).any(0) & filled).any())
 
     def is_header(self, at: int, hints: Hints) -> bool:
         row, body = self.cells[at], self.cells[at + 1 :]
         numeric = self.numbers[at + 1 :].sum(0) > self.words[at + 1 :].sum(0)
+        if (numeric & self.words[at]).any():  # joined files repeat their header
+            body = body[(body != row).any(1)]
         recurs = (body == row).any(0) & self.filled[at]
         if hints.like and len(hints.like) == self.width:
             labels = list(hints.like.values())
             recurs |= [cell in map(str, labels[place] or ()) for cell, place in zip(row, self.places, strict=True)]
         names, values = (numeric & self.words[at] & ~recurs).sum(), (numeric & self.numbers[at]).sum()
-        if names and (names >= values or not recurs.any()):
+        if names and (names >= values or not (recurs.any() or self._is_like_the_rest(at, numeric))):
             return True
         if values:
             return self._counts_columns(at, numeric)
@@ -125,16 +131,25 @@ class _Sample:
             return bool(not self.numbers[at].any() and not recurs.any() and judged.any())
         return bool(2 * (recurs & judged).sum() < judged.sum() and len(set(row[judged])) == judged.sum())
 
+    def _numbers_from(self, at: int, numeric: np.ndarray) -> np.ndarray:
+        """This row and those below, in the numeric columns where this row has a number."""
+        cells = self.cells[at:, numeric & self.numbers[at]]
+        return np.array([[spelling.parse_number(cell.replace(",", "."), ".") for cell in row] for row in cells], float)
+
+    def _is_like_the_rest(self, at: int, numeric: np.ndarray) -> bool:
+        """Whether a row's numbers could be data with a slip beside them: most lie within their columns' ranges."""
+        table = self._numbers_from(at, numeric)
+        return bool(((table[1:] <= table[0]).any(0) & (table[1:] >= table[0]).any(0)).mean() >= 0.5)
+
     def _counts_columns(self, at: int, numeric: np.ndarray) -> bool:
         """Whether a row of numbers is names such as 0, 1, 2 or 2020, 2021, 2022, unlike the rows below."""
         if self.cells[at].tolist() == ["", *(str(place - 1) for place in self.places[1:])]:  # as pandas writes
             return bool(self.filled[at + 1 :, 0].all())
-        numeric = numeric & self.numbers[at]
-        table = np.array([[spelling.parse_number(c, ".") for c in row] for row in self.cells[at:, numeric]], float)
+        table = self._numbers_from(at, numeric)
         if table.shape[1] < 2 or not np.isfinite(table[0]).all() or not np.isfinite(table[1:]).any():
             return False
         table[~(np.abs(table) < 1e300)] = np.nan
-        steps = np.diff(table) / np.diff(np.array(self.places)[numeric])
+        steps = np.diff(table) / np.diff(np.array(self.places)[numeric & self.numbers[at]])
         even = (steps[:, 0] > 0) & np.isclose(steps, steps[:, :1]).all(1)
         names, body = table[0], table[1:][np.isfinite(table[1:])]
         if not even[0] or not len(body) or (names != np.rint(names)).any() or 2 * even[1:].sum() > len(even) - 1:
@@ -143,7 +158,9 @@ class _Sample:
         if (body != np.rint(body)).mean() > 0.5:
             return bool(from_zero or len(names) > 2)
         outside = len(table) > 4 and len(names) > 2 and not body.min() <= names[-1] <= body.max()
-        return bool(len(names) >= 8 or outside)
+        counts_up = names[0] in (0, 1) and steps[0, 0] == 1
+        is_labelled = len(names) > 2 and (numeric & self.words[at]).any()
+        return bool(len(names) >= (5 if counts_up else 8) or outside or is_labelled)
 
 
 def _is_value(cell: str) -> bool:

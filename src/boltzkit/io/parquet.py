@@ -41,12 +41,14 @@ def loaded_size(file: Any) -> int:
 
 
 def to_frame(table: Any) -> pd.DataFrame:
-    """Whole numbers and truth values keep their type where they have gaps."""
+    """Whole numbers and truth values keep their type where they have gaps, and decimals become floats."""
     import pyarrow as pa
 
     frame = table.to_pandas(ignore_metadata=True)
     for at, column in enumerate(table.columns):
-        if column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
+        if pa.types.is_decimal(column.type):
+            frame.isetitem(at, frame.iloc[:, at].astype(float))
+        elif column.null_count and (pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)):
             values = column.fill_null(pa.scalar(0).cast(column.type)).to_numpy()
             nullable = pd.arrays.BooleanArray if values.dtype == bool else pd.arrays.IntegerArray
             frame.isetitem(at, nullable(values, column.is_null().to_numpy(), copy=True))

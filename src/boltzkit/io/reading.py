@@ -28,7 +28,7 @@ from boltzkit.storage import PathLike
 _TEXT_FORMATS = ("csv", "tsv", "txt", None)
 _REFUSED = {
     "pickle": "A pickle could run code, so it is not opened. Save the data as .npy, CSV or Parquet.",
-    "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat or HDF5.",
+    "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat, HDF5 or FASTA.",
     **dict.fromkeys(("png", "picture"), "It is one image. Give the folder that holds the images."),
 }
 
@@ -152,8 +152,18 @@ def _read_file(path: Path, key: str | None, prefer: str | None, hints: Hints) ->
     text, notes = read_text(path, hints.encoding)
     if form in ("fasta", "a2m") or (form in ("txt", None) and re.match(r"\s*>.*\n[A-Za-z.-]+ *\n", text)):
         return read_fasta(text, hints.like, has_insertions=form == "a2m")
+    if not (hints.header or hints.labels) and (bits := _bit_strings(text)) is not None:
+        return Data(bits, "array", notes=["each digit is a column"])
     data = read_table(_delimited(text, form, hints))
     return replace(data, notes=notes + data.notes)
+
+
+def _bit_strings(text: str) -> np.ndarray | None:
+    """Lines such as 01101, all of one length, as samplers and quantum computers write them."""
+    if not re.fullmatch(r"(?:[01]{4,}+\n*+)++", text) or len(set(map(len, lines := text.splitlines())) - {0}) > 1:
+        return None
+    digits = np.frombuffer("".join(lines).encode(), np.uint8) - np.uint8(ord("0"))
+    return digits.reshape(len(lines) - lines.count(""), -1)
 
 
 def _delimited(text: str, form: str | None, hints: Hints) -> Delimited:

@@ -47,6 +47,9 @@ def records(text: str, separator: str, start: int = 0, number: int = 1) -> Itera
 
     try:
         for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True):
+            if text.find("\n", start, position - 1) >= 0:  # two stray quotation marks would swallow the rows between
+                lines = (line.strip(" \n") for line in _lines(text[start:position]))
+                next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
             if any(map(str.strip, cells)):
                 yield Record(number, start, position, cells)
             number, start = number + 1, position

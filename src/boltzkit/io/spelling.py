@@ -12,11 +12,12 @@ _GAPS_AMONG_NUMBERS = {"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "miss
 
 def _number(point: str, grouping: str) -> re.Pattern[str]:
     whole = rf"(?:[1-9]\d{{0,2}}(?:[{grouping} '’]\d{{3}})+|[1-9]\d?(?:{grouping}\d\d)+{grouping}\d{{3}}|\d+)"
-    return re.compile(rf"[-+]?(?:(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?|[iI]nf(?:inity)?)", re.A)
+    exponent = r"(?:[eE][-+]?\d+|D[-+]\d\d)"  # Fortran writes 1.5D+00
+    return re.compile(rf"[-+]?(?:(?:{whole}(?:[{point}]\d*)?|[{point}]\d+){exponent}?|[iI]nf(?:inity)?)", re.A)
 
 
 _NUMBERS = {".": _number(".", ","), ",": _number(",", r"\.")}
-_DIGITS = {".": str.maketrans("", "", ", '’"), ",": str.maketrans(",", ".", ". '’")}
+_DIGITS = {".": str.maketrans("D", "e", ", '’"), ",": str.maketrans(",D", ".e", ". '’")}
 _REAL = r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 COMPLEX = re.compile(rf"\(?(?:[-+]?{_REAL} ?(?=[-+]))?[-+]{{0,2}} ?{_REAL}[ij]\)?")
 WITH_UNIT = re.compile(

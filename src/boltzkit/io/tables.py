@@ -19,7 +19,7 @@ _MOST_SEPARATE_COLUMNS = 100  # pandas is slow with more blocks than this
 _PLAIN_GAPS = ["", "NA", "NaN", "nan"]
 # From 3.1, pandas always rounds correctly and deprecates the option.
 _EXACT_FLOATS = {"float_precision": "round_trip"} if tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1) else {}
-_TOTAL = re.compile(r"(grand |sub)?totals?|sum|summe|gesamt|totale|итого|合计|总计|合計|합계")
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum|average|mean|summe|gesamt|totale|итого|合计|总计|合計|합계")
 
 Columns = dict[int, Any]
 """By position in the file."""
