@@ -52,8 +52,8 @@ def retrieve_phase(
     intensities : bool
         Whether y holds squared magnitudes, as a camera's counts are.
     tol : float, optional
-        Noise this weak, relative to y, counts as none; the error of x is then of about that size, or up to ten
-        times more with real patterns. 1e-5 in single precision and 1e-8 in double by default.
+        Noise this weak, relative to y, counts as none; the error of x is then of about that size, and
+        larger with real or few patterns. 1e-5 in single precision and 1e-8 in double by default.
     max_iter : int
         The most iterations of any one run.
     restarts : int
