@@ -147,10 +147,10 @@ class Typist:
         rare = n_odd == 1 or n_odd <= _RARE_SHARE * n_numbers
         if n_odd < n_numbers and (fractional or (rare and measured) or (n_odd == 1 and n_numbers > 5)):
             may_be_name = odd[0] and not isinstance(column.name, str)
+            hint = " If that row names the columns, set the header option." if may_be_name else ""
             raise Refusal(
                 f"{self._place(column, int(odd.argmax()))} among numbers. "
-                "Correct or empty that cell, or have the column read as labels."
-                + " If that row names the columns, set the header option." * bool(may_be_name)
+                f"Correct or empty that cell, or have the column read as labels.{hint}"
             )
         self.remarks["read a mixture of numbers and text as labels"].append(column.name)
 
