@@ -1,5 +1,6 @@
 """NMF beside scikit-learn and torchnmf: time to the loss of 200 of scikit-learn's iterations, from one start."""
 
+import copy
 import statistics
 import time
 import warnings
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 import torchnmf
 from harness import header, peak_megabytes, race, row, start, timed
-from scipy import sparse
+from scipy import sparse, special
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
@@ -20,6 +21,7 @@ from boltzkit.nmf.separation import separate
 from boltzkit.nmf.spectra import power_spectrogram
 
 ITERATIONS = 200
+DIVERGENCES = {0: lambda x, y: x / y - np.log(x / y) - 1, 1: special.kl_div, 2: lambda x, y: (x - y) ** 2 / 2}
 COLUMNS = "Iterations", "boltzkit, s", "scikit-learn, s", "torchnmf, s", "× scikit-learn", "× torchnmf"
 
 
@@ -41,19 +43,14 @@ def counts(data):
 
 def true_loss(X, W, H, beta):
     """In float64, with no clamps."""
-    W, H, total = W.astype(float), H.astype(float), 0.0
-    for first in range(0, X.shape[0], 256):
-        cells, model = X[first : first + 256], W[first : first + 256] @ H
-        cells = (cells.toarray() if sparse.issparse(cells) else cells).astype(float)
-        if beta == 2:
-            total += ((cells - model) ** 2).sum() / 2
-            continue
-        positive = cells[cells > 0]
-        ratio = positive / model[cells > 0]
-        total += (
-            (positive * np.log(ratio) - positive).sum() + model.sum() if beta else (ratio - np.log(ratio) - 1).sum()
-        )
-    return total
+    W, H = W.astype(float), H.astype(float)
+    if sparse.issparse(X):
+        entries = X.tocoo()
+        cells, model = entries.data.astype(float), np.einsum("ij,ij->i", W[entries.row], H.T[entries.col])
+        as_zeros = W.sum(0) @ H.sum(1) if beta == 1 else np.sum((W.T @ W) * (H @ H.T)) / 2
+        return as_zeros + np.sum(DIVERGENCES[beta](cells, model) - DIVERGENCES[beta](0, model))
+    bands = (slice(first, first + 256) for first in range(0, len(X), 256))
+    return sum(DIVERGENCES[beta](X[rows].astype(float), W[rows] @ H).sum() for rows in bands)
 
 
 def rested(work):
@@ -77,7 +74,8 @@ def one_race(X, rank, beta, seed):
     options = {"init": "custom", "beta_loss": beta, "tol": 0}
     peer = decomposition.NMF(rank, solver="cd" if beta == 2 else "mu", max_iter=ITERATIONS, **options)
     theirs, found = rested(lambda: peer.fit_transform(X, W=W.copy(), H=H.copy()))
-    target = true_loss(X, found, peer.components_, beta)
+    # Where both reach the same minimum, float32 cannot tell which is lower.
+    target = true_loss(X, found, peer.components_, beta) * (1 + 1e-5)
     for most in (ITERATIONS // 2, 3 * ITERATIONS):
         reached = NMF(rank, max_iter=most, **options).fit(X, W=W, H=H).loss_curve_ <= target
         if reached.any():
@@ -123,27 +121,80 @@ def small(data):
     table([("IS, speech", X, 5, 0), ("KL, speech", X, 5, 1), ("Frobenius, speech", np.sqrt(X), 5, 2)], 5)
 
 
-def ranks(data):
-    table([("IS, music", spectrogram(data), rank, 0) for rank in (5, 200)], 1)
+def at_rank(data, rank, seeds):
+    X = spectrogram(data)
+    table([("IS, music", X, rank, 0), ("KL, music", X, rank, 1), ("Frobenius, music", np.sqrt(X), rank, 2)], seeds)
+
+
+def rank_5(data):
+    at_rank(data, 5, 3)
+
+
+def rank_200(data):
+    at_rank(data, 200, 1)
 
 
 def large(data):
     table([("IS, music", long_spectrogram(data), 20, 0)], 1)
 
 
+def large_kl(data):
+    table([("KL, music", long_spectrogram(data), 20, 1)], 1)
+
+
+def chunks(data):
+    """One pass of `partial_fit` over 200 rows at a time, beside scikit-learn's MiniBatchNMF."""
+    X = spectrogram(data)
+    header("Loss", "boltzkit, s", "scikit-learn, s", "boltzkit's loss over `fit`'s", "scikit-learn's")
+    for name, beta in ("IS", 0), ("KL", 1):
+
+        def learn(kind, beta=beta):
+            model = kind(20, beta_loss=beta, init="random", random_state=0)
+            for first in range(0, len(X), 200):
+                model.partial_fit(X[first : first + 200])
+            return model.components_
+
+        kinds = NMF, decomposition.MiniBatchNMF
+        seconds = race({kind: lambda kind=kind: learn(kind) for kind in kinds}, 3)
+        losses = [NMF(beta_loss=beta, fixed_components=learn(kind), random_state=0).fit(X).loss_ for kind in kinds]
+        whole = NMF(20, beta_loss=beta, random_state=0).fit(X).loss_
+        row(name, *seconds.values(), *(loss / whole for loss in losses))
+
+
+def gaps(data):
+    """No peer takes missing cells, so the yardstick is the same iterations on complete data."""
+    header("Input", "Complete, s", "A fifth missing, s", "Ratio")
+    for name, X, beta in [
+        ("IS, music", spectrogram(data), 0),
+        ("KL, music", spectrogram(data), 1),
+        ("KL, Reuters", counts(data), 1),
+    ]:
+        gapped = X.copy()
+        cells = gapped.data if sparse.issparse(X) else gapped.ravel()
+        cells[np.random.default_rng(0).random(len(cells)) < 0.2] = np.nan
+        model = NMF(20, beta_loss=beta, max_iter=30, tol=0, random_state=0)
+        seconds = race({key: lambda m=model, v=values: m.fit(v) for key, values in enumerate((X, gapped))}, 3)
+        row(name, *seconds.values(), seconds[1] / seconds[0])
+
+
 def transform(data):
-    """Each library with its default stopping rule, on the same components."""
+    """On the same components: each with its default stopping rule, and ours cut short at scikit-learn's loss."""
     X = spectrogram(data)
     ours = NMF(20, random_state=0).fit(X)
     peer = decomposition.NMF(20, solver="mu", beta_loss=0, init="random", max_iter=1).fit(X)
     peer.set_params(max_iter=ITERATIONS).components_ = ours.components_
-    header("Rows", "boltzkit, ms", "scikit-learn, ms", "Ratio", "scikit-learn's loss over ours")
+    header("Rows", "boltzkit, ms", "At equal loss, ms", "scikit-learn, ms", "scikit-learn's loss over ours")
     for batches in [X[at : at + 1] for at in range(100, 1100, 50)], [X]:
-        models = {"ours": ours, "peer": peer}
-        seconds = race({name: lambda m=m, b=batches: [*map(m.transform, b)] for name, m in models.items()}, 3)
-        losses = [sum(true_loss(b, m.transform(b), ours.components_, 0) for b in batches) for m in models.values()]
-        each = [1000 * value / len(batches) for value in seconds.values()]
-        row(len(batches[0]), *each, each[1] / each[0], f"{losses[1] / losses[0]:.4f}")
+
+        def loss(model, batches=batches):
+            return sum(true_loss(batch, model.transform(batch), ours.components_, 0) for batch in batches)
+
+        short, target = copy.copy(ours).set_params(max_iter=1), loss(peer)
+        while loss(short) > target and short.max_iter < ITERATIONS:
+            short.max_iter += 1 + short.max_iter // 8
+        models = ours, short, peer
+        seconds = race({model: lambda m=model, b=batches: [*map(m.transform, b)] for model in models}, 3)
+        row(len(batches[0]), *(1000 * value / len(batches) for value in seconds.values()), f"{target / loss(ours):.4f}")
 
 
 def memory(data):
@@ -183,5 +234,5 @@ def separation(data):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    parts = itakura_saito, dense_kl, sparse_kl, frobenius, small, ranks, large, transform, memory, separation
-    start(__doc__, parts)
+    races = itakura_saito, dense_kl, sparse_kl, frobenius, small, rank_5, rank_200, large, large_kl
+    start(__doc__, (*races, chunks, gaps, transform, memory, separation))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from boltzkit import NMF, ModelFileError, load, storage
@@ -28,6 +29,21 @@ def test_fit_transform_agrees_with_transform(beta, data, alpha):
     model, W = fitted(data, 3, beta, alpha_W=alpha, l1_ratio=0.5)
     assert distance(model.transform(data), W) < 0.01
     assert model.loss_ == pytest.approx(true_loss(data, W, model.components_, beta, model.floor_), rel=1e-3)
+    assert model.loss_ < 1.01 * model.loss_curve_[-1]
+
+
+def test_transform_keeps_the_fit_of_data_with_many_zeros():
+    model, _ = fitted(load_digits().data[:300], 30)
+    assert model.loss_ < 1.01 * model.loss_curve_[-1]
+
+
+@BETAS
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_predictions_stay_near_the_data_where_no_known_cell_bounds_them(beta, container):
+    digits = load_digits().data[:200]
+    model, _ = fitted(container(with_gaps(digits, 0.3)), 10, beta, tol=1e-3)
+    assert model.impute(container(with_gaps(digits, 0.3))).max() <= 2 * digits.max()
+    np.testing.assert_array_equal(model.impute(container(digits)), digits)
 
 
 @pytest.mark.parametrize("beta", [0, 1, 1.5, 2])
@@ -106,7 +122,7 @@ def test_a_loaded_model_transforms_and_learns_on_exactly(tmp_path, seed):
     [
         ("parameters", "beta_loss", "other"),
         ("fitted", "components_", -TRUE_H),
-        ("fitted", "components_", TRUE_H.tolist()),
+        ("fitted", "components_", "none"),
         ("fitted", "_counts", TRUE_H.T),
         ("fitted", "floor_", "low"),
     ],

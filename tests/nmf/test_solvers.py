@@ -218,3 +218,19 @@ def test_partial_fit_remembers_early_rows_and_survives_silence():
         model.partial_fit(chunk)
     assert model.n_samples_seen_ == 900
     assert distance(model.inverse_transform(model.transform(data[50:250])), W[:200] @ H) < 0.2
+
+
+@BETAS
+def test_partial_fit_learns_columns_that_early_chunks_lack(beta):
+    data = np.float32(planted(300)[0])
+    model = NMF(3, beta_loss=beta, random_state=0).partial_fit(np.where(np.arange(40) < 5, np.nan, data[:100]))
+    assert model.components_[:, :5].min() > 0.1 * model.components_.mean(axis=1).min()
+    model.partial_fit(data[100:200]).partial_fit(data[200:])
+    assert distance(model.inverse_transform(model.transform(data))[:, :5], data[:, :5]) < 0.2
+
+
+@pytest.mark.parametrize("beta", [0, 1])
+def test_nndsvd_covers_blocks_that_its_singular_vectors_miss(beta):
+    data = sparse.block_diag([X, X / 2, X / 3]).toarray()
+    model, W = fitted(data, 2, beta, init="nndsvd", solver="mu", max_iter=20, tol=0)
+    assert model.loss_ == pytest.approx(true_loss(data, W, model.components_, beta, model.floor_))

@@ -48,9 +48,11 @@ def run(
     values = as_numbers(read.values) if is_table else read.values
     if values.dtype.kind == "c":
         raise ValueError(f"{data} holds complex numbers. Factorise their squared magnitudes.")
-    options = {"max_iter": max_iter, "tol": tol, "random_state": seed, "n_jobs": threads, "device": device}
     rank = components or min(_USUAL_RANK, *values.shape)
-    model = NMF(rank, beta_loss=read_loss(loss), n_init=1 + restarts, verbose=True, **options)
+    if rank > min(values.shape):
+        raise ValueError(f"--components {rank} is impossible: the rank of {data} is at most {min(values.shape)}.")
+    model = NMF(rank, beta_loss=read_loss(loss), n_init=1 + restarts, max_iter=max_iter, tol=tol, verbose=True)
+    model.set_params(random_state=seed, n_jobs=threads, device=device)
     activations = model.fit_transform(values)
     folder.mkdir(parents=True, exist_ok=True)
     io.write(paths[0], activations, row_names=read.row_names)

@@ -33,6 +33,10 @@ class Cells:
     def is_sparse(self) -> bool:
         return bool(sparse.issparse(self.values))
 
+    @property
+    def largest(self) -> float:
+        return float(np.fmax.reduce(self.values.data if self.is_sparse else self.values, None, initial=0))
+
     def transposed(self) -> "Cells":
         return replace(self, values=self.values.T)
 

@@ -101,7 +101,7 @@ class Descent:
         problem, point, memories = self._problem, self._point, self._memories
         terms, components = Terms(point.numerator, point.denominator, None, point.gram), point.components
         activations, memories[0] = self._improve(problem.activations, point.activations, memories[0], terms, pace)
-        if problem.components:
+        if problem.components and problem.components.n_fixed < components.shape[1]:
             terms = problem.components.sweep(components, activations, False)
             components, memories[1] = self._improve(problem.components, components, memories[1], terms, pace)
             if problem.is_accelerated and not problem.by_columns:

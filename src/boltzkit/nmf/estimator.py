@@ -24,7 +24,18 @@ from boltzkit.nmf.starts import Factors, random_start, svd_start, with_fixed
 
 _ITERATIONS_A_CHUNK = 30
 _HOLD = 0.3  # counts overstate how firmly earlier rows hold H, since their activations could give way too
-_SAVED = ("components_", "floor_", "loss_", "loss_curve_", "n_iter_", "n_samples_seen_", "_counts", "_usual_row")
+_HEADROOM = 2  # predictions of missing cells, over the largest known one
+_SAVED: dict[str, Any] = {
+    "components_": np.asarray,
+    "floor_": float,
+    "loss_": float,
+    "loss_curve_": np.asarray,
+    "n_iter_": int,
+    "n_samples_seen_": int,
+    "_counts": np.asarray,
+    "_usual_row": np.asarray,
+    "_largest": float,
+}
 
 
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -166,12 +177,20 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return np.asarray(activations @ self.components_)
 
     def impute(self, X: Any) -> np.ndarray:
-        """X as a dense array, with each NaN replaced by the model's value."""
+        """X as a dense array, with each NaN replaced by the model's value.
+
+        The known cells need not bound the model in a gap, so a prediction is held to twice the
+        largest cell of its own row or of the training data, whichever is more.
+        """
         check_is_fitted(self)
         settings = self._settings()
         cells = self._cells(X, settings, reset=False)
         values = cells.values.toarray() if cells.is_sparse else cells.values.copy()
-        np.copyto(values, self._transform(cells, settings) @ self.components_, where=np.isnan(values))
+        rows = np.flatnonzero(np.isnan(values).any(axis=1))
+        gapped = values[rows]
+        predicted = self._transform(replace(cells, values=cells.values[rows]), settings) @ self.components_
+        most = _HEADROOM * np.fmax.reduce(gapped, axis=1, keepdims=True, dtype=np.float64, initial=self._largest)
+        values[rows] = np.where(np.isnan(gapped), np.minimum(predicted, most), gapped)
         return np.asarray(values)
 
     def save(self, path: storage.PathLike) -> None:
@@ -187,16 +206,11 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _from_content(cls, content: dict[str, Any]) -> Self:
         model = cls(**content["parameters"])
         model._settings()
-        for name in _SAVED:
-            setattr(model, name, content["fitted"][name])
+        for name, kind in _SAVED.items():
+            setattr(model, name, kind(content["fitted"][name]))
         rank, model.n_features_in_ = read_factor(model.components_, "components_", (None, None)).shape
         if (model._counts.shape, model._usual_row.shape) != (model.components_.shape, (rank,)):
             raise ValueError("the arrays' shapes do not agree")
-        model.floor_, model.loss_, model.n_samples_seen_ = (
-            float(model.floor_),
-            float(model.loss_),
-            int(model.n_samples_seen_),
-        )
         if content["feature_names"] is not None:
             model.feature_names_in_ = np.array(content["feature_names"], object)
         return model
@@ -279,7 +293,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             warnings.warn(words, ConvergenceWarning, stacklevel=3)
         self._keep(best)
         self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
-        self.floor_, self.n_samples_seen_ = cells.floor, cells.values.shape[0]
+        self.floor_, self._largest, self.n_samples_seen_ = cells.floor, cells.largest, cells.values.shape[0]
         if not (best.converged and settings.is_accelerated):
             return best.activations
         # A row can have several local minima. Solving afresh finds the one that `transform` will.
@@ -313,7 +327,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def _remember_start(self, components: np.ndarray, cells: Cells) -> None:
         self.components_, self._counts = components.astype(cells.values.dtype), np.zeros(components.shape)
         self._usual_row, self.floor_, self.n_samples_seen_ = np.zeros(len(components)), cells.floor, 0
-        self.loss_, self.loss_curve_, self.n_iter_ = 0.0, np.empty(0), 0
+        self.loss_, self.loss_curve_, self.n_iter_, self._largest = 0.0, np.empty(0), 0, 0.0
 
     def _learn_chunk(self, cells: Cells, n_fixed: int, settings: Settings) -> None:
         rows, seen = cells.values.shape[0], self.n_samples_seen_
@@ -322,8 +336,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         # Early rows were fitted with poor components, so their weight fades as more arrive.
         counts = self._counts * (seen / (seen + rows))
         fit = factorise(cells, start, n_fixed, settings, lambda *_: None, counts * _HOLD)
+        if cells.has_gaps:
+            _fill_unknown(fit.components[n_fixed:].T, unknown_lines(cells.transposed()) & ~counts.any(axis=0))
         self._keep(fit)
-        self._counts = counts + fit.counts
+        self._counts, self._largest = counts + fit.counts, max(self._largest, cells.largest)
         self._usual_row = (seen * self._usual_row + fit.activations.sum(axis=0, dtype=np.float64)) / (seen + rows)
 
     def _transform(self, cells: Cells, settings: Settings) -> np.ndarray:

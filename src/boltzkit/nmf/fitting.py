@@ -40,7 +40,8 @@ def factorise(
 ) -> Fit:
     """With `counts`, the components are held near their start, as that much earlier data would hold them."""
     (rows, columns), rank = cells.values.shape, len(start[1])
-    place = settings.place(cells, cells.values.dtype, _depth(start[1][:n_fixed]) if n_fixed == rank else 1.0)
+    is_learned = n_fixed == rank or counts is not None
+    place = settings.place(cells, cells.values.dtype, _depth(start[1]) if is_learned else 1.0)
     unit_H = float(start[1].mean(dtype=np.float64))
     unit_W, unit_loss = cells.scale / unit_H, cells.scale**settings.beta
     by_columns = settings.is_accelerated and settings.is_quadratic(cells) and counts is None
@@ -55,11 +56,8 @@ def factorise(
         penalty_H = replace(penalty_H, anchor=place.put(H), counts=place.put(held))
     for_W, for_H = settings.sweeps(cells, rank, place)
     halves = Half(for_W, penalty_W), Half(for_H, penalty_H, n_fixed)
-    descent = Descent(
-        Problem(*halves, settings.beta, settings.is_accelerated, by_columns, place),
-        *map(place.put, (W, H)),
-        0 if by_columns else _PLAIN_STEPS,
-    )
+    problem = Problem(*halves, settings.beta, settings.is_accelerated, by_columns, place)
+    descent = Descent(problem, place.put(W), place.put(H), 0 if by_columns else _PLAIN_STEPS)
     del W, H
     converged = False
     while not converged and descent.n_iter < settings.max_iter:

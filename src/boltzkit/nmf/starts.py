@@ -23,6 +23,7 @@ def svd_start(cells: Cells, rank: int, generator: np.random.Generator, kind: str
     """NNDSVD: the larger of the positive and the negative part of each pair of singular vectors.
 
     Zeros stay for "nndsvd", become a small constant for "nndsvda" and small random numbers for "nndsvdar".
+    The first component never keeps any, since a zero in W @ H can make the loss infinite.
     """
     left, values, right = randomized_svd(_without_gaps(cells), rank, random_state=generator.integers(2**32))
     left, right = left.astype(np.float64), right.T.astype(np.float64)
@@ -33,6 +34,7 @@ def svd_start(cells: Cells, rank: int, generator: np.random.Generator, kind: str
         factor = np.maximum(vectors, 0) * size / np.maximum(_norms(vectors), 1e-30)
         # Relative to the data, where the usual fill is its mean, which has the wrong units.
         fill = {"nndsvd": 0, "nndsvda": 0.1, "nndsvdar": generator.uniform(0, 0.02, factor.shape)}[kind]
+        fill = np.maximum(fill, 0.01 * (np.arange(rank) == 0))
         factors.append(np.where(factor > 0, factor, fill * np.sqrt(cells.scale / rank)))
     return factors[0], factors[1].T
 

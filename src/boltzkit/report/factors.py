@@ -39,7 +39,7 @@ def plot_traces(
         heights = 1 + 10 * np.log10(np.maximum(heights, 10 ** (-_DECIBELS / 10))) / _DECIBELS
     if positions is None:  # a cell a row or column, so that even one alone has a width
         places, heights = np.append(starts, length) - 0.5, np.column_stack([heights, heights[:, -1]])
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     else:
         places = positions[starts]
     names = list(sources) if sources else [str(number) for number in range(1, count + 1)]
