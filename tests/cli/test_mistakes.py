@@ -24,6 +24,7 @@ MISTAKES = {
     "train trees.csv -o .": "is a folder",
     "train trees.csv -o m --resume": "no m to resume",
     "train trees.csv -o trees.model --resume --holdout 0.5": "--holdout cannot change",
+    "train trees.csv -o trees.model --resume --hidden 9": "--hidden cannot change",
     "train trees.csv -o m --method best": "'pcd'",
     "train trees.csv -o m --device gpu": "cuda",
     "train trees.csv -o m --visible width=gaussian": "'width'",

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -106,6 +107,19 @@ def test_grey_images_come_back_in_their_own_scale(shell):
     shell("sample m -n 16 -o new.png")
     assert set(np.load("new.npy").flat) == {0, 255}
     assert Image.open("new.png").width == Image.open("new.png").height
+
+
+def test_a_table_of_pixels_is_read_as_images(shell):
+    table = pd.DataFrame(datasets.digits().train[:200] * 250.0).add_prefix("pixel").assign(digit="some")
+    table.loc[0, "pixel20"] = np.nan
+    table.to_csv("pixels.csv", index=False)
+    assert "divided by 255" in shell(f"train pixels.csv -o m --visible digit=ignore {QUICK}").err
+    assert boltzkit.load("m").notes_["image_shape"] == [8, 8]
+    shell("sample m -o new.png")
+    assert "left out" in shell("report m pixels.csv --samples 20").out
+    shell("impute m pixels.csv -o filled.csv")
+    filled = pd.read_csv("filled.csv")
+    assert filled.pixel20[0] in (0, 255) and (filled[1:] == table[1:]).all().all()
 
 
 def test_an_alignment_gives_sequences(shell, bits):

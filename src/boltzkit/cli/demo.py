@@ -1,7 +1,7 @@
 """`boltzkit demo`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -17,7 +17,7 @@ def run(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train on scikit-learn's 8 x 8 digits, and draw the filters and some samples. Nothing is downloaded."""
+    """Train on bundled digits, and draw filters and samples."""
     from boltzkit import BernoulliRBM, datasets, io
     from boltzkit.cli.work.models import model_line
     from boltzkit.cli.work.scores import Scores
@@ -34,7 +34,7 @@ def run(
     scores = Scores.of(model, [digits.test])
     model.set_params(verbose=0).save(model_file)
     io.write_arrays(data, {"train": digits.train.reshape(-1, *shape), "test": digits.test.reshape(-1, *shape)})
-    io.write(filters, model.components_, image_shape=shape)
+    _draw_filters(model, filters)
     io.write(samples, model.sample(100), image_shape=shape)
     lines = [
         f"Trained {model_line(model)}.",
@@ -42,3 +42,14 @@ def run(
         f"Wrote {', '.join(_FILES)} to {folder}.",
     ]
     finish(as_json, {"files": paths, **scores.facts()}, *lines)
+
+
+def _draw_filters(model: Any, path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    from boltzkit.report import plot_filters
+    from boltzkit.storage import replacing
+
+    plot_filters(model, (figure := Figure((10, 4))).add_subplot())
+    with replacing(path) as draft:
+        figure.savefig(draft, bbox_inches="tight")

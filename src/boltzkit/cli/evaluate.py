@@ -24,7 +24,7 @@ def run(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score a file's rows: the mean log-likelihood, and the least likely rows.
+    """Score a file's rows, and name the least likely.
 
     Of a file with several arrays, it reads the one called test.
     """

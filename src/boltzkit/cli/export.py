@@ -18,7 +18,7 @@ def run(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Write a binary model as Ising fields and couplings, with the same energy on every state."""
+    """Write a binary model as Ising fields and couplings."""
     from boltzkit import io, to_ising
     from boltzkit.cli.work.models import open_rbm
     from boltzkit.io.formats import format_of

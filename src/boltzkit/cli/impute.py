@@ -24,7 +24,7 @@ def run(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fill a file's gaps with the best guesses, given each row's other cells."""
+    """Fill a file's gaps, given each row's other cells."""
     from boltzkit import io
     from boltzkit.cli.work import inputs, models, outputs
     from boltzkit.io.errors import counted

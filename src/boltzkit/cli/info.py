@@ -5,7 +5,7 @@ from boltzkit.cli.reading import ModelPath
 
 
 def run(model_file: ModelPath, as_json: AsJson = False) -> None:
-    """Say what a model's file holds: its columns, how it was trained and how it scored."""
+    """Show a model's columns, settings and last score."""
     from boltzkit.cli.work.description import describe
     from boltzkit.cli.work.models import open_model
 

@@ -24,7 +24,7 @@ def run(
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
-    """Check whether a model is good, and write the verdict and the plots as one HTML page.
+    """Check a model, and write the verdict and plots as a page.
 
     DATA holds rows that training did not see. It may also be the training file: the rows that `train` held out
     are then found again.

@@ -45,9 +45,9 @@ def number_ticks(axis: Axis, numbers: np.ndarray, most: int = 32) -> None:
 def image_shape_of(model: RBM, given: Any = None, rows: Any = None) -> tuple[int, ...] | None:
     """The shape that is given, or noted in the model, or else seen in some rows."""
     types = set(model.visible_.values())
-    if types & {"categorical", "binned", "ignore"} and not given:
+    if types & {"categorical", "binned"}:
         return None
-    shape = given or model.notes_.get("image_shape") or guess_image_shape(rows)
+    shape = given or model.notes_.get("image_shape") or ("ignore" not in types and guess_image_shape(rows))
     return tuple(shape) if shape else None
 
 
@@ -72,6 +72,7 @@ def overlay(ax: Axes, edges: np.ndarray, groups: dict[str, tuple[Any, str]]) -> 
         shares = np.histogram(np.clip(values, edges[0], edges[-1]), edges)[0] / max(len(values), 1)
         ax.stairs(shares, edges, fill=True, color=colour, alpha=0.55, label=name)
     ax.set_ylabel("Share of rows")
+    ax.margins(y=0.25)  # room for the legend
 
 
 def bin_edges(values: np.ndarray, count: int = 25) -> np.ndarray:

@@ -13,6 +13,7 @@ from boltzkit.report.letters import Letter, draw_letters, palette
 _TILES, _TILES_ACROSS, _LOGOS, _STRIPES = 96, 16, 8, 32
 _MOST_SITES, _MOST_UNITS = 60, 40
 _LEAST_LETTER = 0.02  # of the tallest stack
+_REACH = 0.44  # of that stack, as a share of the distance between logos
 
 
 def plot_filters(model: RBM, ax: Axes | None = None, *, image_shape: Any = None, n_units: int | None = None) -> Axes:
@@ -91,7 +92,7 @@ def _draw_logos(ax: Axes, weights: np.ndarray, hidden: np.ndarray, alphabets: li
 def _stacks(alphabet: list[str], shares: np.ndarray, centre: float, line: float) -> list[Letter]:
     letters, above, below = [], line, line
     for at in np.argsort(np.abs(shares)):
-        if (height := 0.48 * abs(shares[at])) > 0.48 * _LEAST_LETTER:
+        if (height := _REACH * abs(shares[at])) > _REACH * _LEAST_LETTER:
             letters.append(Letter(alphabet[at], centre, above if shares[at] > 0 else below - height, height))
             above, below = (above + height, below) if shares[at] > 0 else (above, below - height)
     return letters

@@ -1,6 +1,7 @@
 """The report: one HTML file that needs nothing else. Every piece of text goes through `escape`."""
 
 import base64
+import functools
 import io
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -95,10 +96,17 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None) -> Iter
     def half(plot: Callable[[Any, Axes], Axes], caption: str, subject: Any = diagnosis) -> str:
         return _figure(lambda ax: plot(subject, ax), _HALF, caption)
 
-    curve = "The learning curve: a cheap, noisy score of a few training rows. It should rise and level off."
+    if model.history_:
+        curve = "The learning curve: a cheap, noisy score of a few training rows. It should rise and level off."
+        error = "The squared error of those rows, rebuilt from the hidden units. It should fall."
+        plot_error = functools.partial(checks.plot_learning_curve, quantity="reconstruction_error")
+        yield "<h2>Learning</h2>"
+        yield _grid([half(checks.plot_learning_curve, curve, model), half(plot_error, error, model)])
+
     scores = "Each row's log-likelihood. Held-out rows should lie near training rows, and right of the grey."
-    yield "<h2>Learning</h2>"
-    yield _grid([model.history_ and half(checks.plot_learning_curve, curve, model), half(checks.plot_scores, scores)])
+    nearness = "Samples to the left of the held-out rows would be copies of training rows."
+    yield "<h2>Held-out rows</h2>"
+    yield _grid([half(checks.plot_scores, scores), diagnosis.distances and half(checks.plot_nearness, nearness)])
 
     height = 6.5 if kind != "other" else min(1.5 + 0.18 * len(model.intercept_visible_), 7.5)
     yield "<h2>Filters</h2>"
@@ -111,14 +119,12 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None) -> Iter
         caption = "Rows of the data and of the model, both picked at random."
         yield _figure(lambda ax: samples.plot_samples(diagnosis, ax, image_shape=image_shape), (_WIDTH, 6), caption)
 
-    nearness = "Samples to the left of the held-out rows would be copies of training rows."
     yield "<h2>Do the samples match?</h2>"
     yield _grid(
         [
             half(samples.plot_marginals, "Marginals: a point for each visible unit. They should lie on the line."),
             diagnosis.pairs and half(samples.plot_correlations, "Pair correlations. These too belong on the line."),
             half(samples.plot_pca, "The PCA overlay. Samples should cover each cluster, and nothing else."),
-            diagnosis.distances and half(checks.plot_nearness, nearness),
         ]
     )
 
@@ -166,5 +172,6 @@ def _figure(draw: Callable[[Axes], Axes], size: tuple[float, float], caption: st
     figure.savefig(
         file, format="svg", dpi=150, metadata={"Date": None}, bbox_inches="tight" if size[0] == _WIDTH else None
     )
-    image = f'<img alt="{escape(alt or caption)}" src="data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}">'
+    encoded = base64.b64encode(file.getvalue()).decode()
+    image = f'<img alt="{escape(alt or caption)}" src="data:image/svg+xml;base64,{encoded}">'
     return f"<figure>{image}{caption and f'<figcaption>{escape(caption)}</figcaption>'}</figure>"

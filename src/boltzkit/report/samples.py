@@ -35,7 +35,7 @@ def plot_samples(diagnosis: Diagnosis, ax: Axes | None = None, *, image_shape: A
     ax, evidence = axes_or_new(ax), diagnosis.evidence
     model, tables = evidence.model, (evidence.reference, Table(evidence.samples))
     if shape := image_shape_of(model, image_shape, evidence.reference.matrix):
-        _draw_images(ax, tables, shape)
+        _draw_images(ax, tables, [at for at, kind in enumerate(model.visible_.values()) if kind != "ignore"], shape)
     elif is_alignment(model.labels_, model.n_features_in_):
         _draw_sequences(ax, tables)
     else:
@@ -47,9 +47,9 @@ def _first(table: Table, count: int) -> Table:
     return table.select(np.arange(min(count, table.n_rows)))
 
 
-def _draw_images(ax: Axes, tables: tuple[Table, Table], shape: tuple[int, ...]) -> None:
+def _draw_images(ax: Axes, tables: tuple[Table, Table], columns: list[int], shape: tuple[int, ...]) -> None:
     count = min(_IMAGES, *(table.n_rows for table in tables))
-    matrices = (np.stack([*map(_first(table, count).column, range(table.n_columns))], 1) for table in tables)
+    matrices = (np.stack([*map(_first(table, count).column, columns)], 1) for table in tables)
     data, samples = (tile(matrix, shape, columns=_IMAGES_ACROSS) for matrix in matrices)
     low, high = np.nanmin(data), np.nanmax(data)
     picture = np.hstack([data, np.full_like(data[:, : shape[1] // 2], np.nan), samples])
@@ -103,7 +103,7 @@ def plot_column(diagnosis: Diagnosis, column: Any, ax: Axes | None = None) -> Ax
         is_few = pd.concat([data, samples]).nunique() <= _MOST_BARS
         _draw_bars(ax, data, samples) if is_few else _draw_histograms(ax, data, samples)
     ax.set_title(short(column, 36), fontsize="medium", **AS_TYPED)
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="small", handlelength=0.8, frameon=False)
     return ax
 
 
@@ -115,7 +115,7 @@ def _draw_bars(ax: Axes, data: pd.Series, samples: pd.Series) -> None:
     for side, (name, colour) in enumerate((("Data", DATA), ("Samples", SAMPLES))):
         ax.barh(np.arange(len(shares)) + 0.4 * side - 0.2, shares.iloc[:, side], 0.4, color=colour, label=name)
     label_ticks(ax.yaxis, (f"{label:g}" if is_numeric else label for label in shares.index), 18, fontsize=8)
-    ax.set(xlabel="Share of rows", ylim=(len(shares) - 0.4, -0.6))
+    ax.set(xlabel="Share of rows", xlim=(0, 1.7 * shares.to_numpy().max(initial=0.01)), ylim=(len(shares) - 0.4, -0.6))
 
 
 def _draw_histograms(ax: Axes, data: pd.Series, samples: pd.Series) -> None:

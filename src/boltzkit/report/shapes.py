@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 _LEAST_SIDE, _MOST_ROWS = 6, 500
-_LEAST_CORRELATION = 0.15
+_LEAST_CORRELATION, _LEAST_PEAK = 0.1, 0.15
 
 
 def guess_image_shape(rows: Any) -> tuple[int, int] | None:
@@ -30,5 +30,5 @@ def guess_image_shape(rows: Any) -> tuple[int, int] | None:
     width = max(widths, key=correlation)
     below = correlation(width)
     # A series in time also has close neighbours, but no peak a row further on.
-    is_peak = below > max(correlation(width - 1), correlation(width + 1), correlation(width // 2) + _LEAST_CORRELATION)
+    is_peak = below > max(correlation(width - 1), correlation(width + 1), correlation(width // 2) + _LEAST_PEAK)
     return (n_pixels // width, width) if is_peak and min(below, correlation(1)) > _LEAST_CORRELATION else None

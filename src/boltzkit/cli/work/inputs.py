@@ -173,7 +173,7 @@ def open_input(
         notes = ["too large to load, so it is read in pieces"]
         data = io.Data(source, kind, source.key, source.image_shape, None, is_table, notes, path.name)
     else:
-        data = io.read(path, prefer=prefer, like=schema and schema.like, labels=labels, **reading._asdict())
+        data = io.read(path, prefer=prefer, like=schema.like if schema else None, labels=labels, **reading._asdict())
     say(f"Read {data.description}.")
     found = Input(path, data)
     return found if schema is None else _fitted_to(found, schema)
@@ -203,7 +203,7 @@ def _fitted_to(found: Input, schema: Schema) -> Input:
     if found.data.kind != "table" and (width := found.data.values.shape[1]) != len(schema.like):
         raise ValueError(f"{found.path} has {counted(width, 'column')}, and the model has {len(schema.like):,}.")
     scale = schema.pixel_scale
-    if scale != 1 and not (found.glimpse() > 1).sum().sum():
+    if scale != 1 and not pixels.exceeds_one(found.glimpse()):
         say("Its values lie between 0 and 1 already, so they are not divided.")
         scale = 1
     return replace(found, schema=schema, pixel_scale=scale)

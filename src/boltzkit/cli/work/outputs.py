@@ -51,16 +51,14 @@ def write_results(path: Path, results: pd.DataFrame, found: Input) -> None:
 def as_in_file(filled: Any, found: Input) -> Any:
     """Undo `found.prepared` on a table whose gaps were filled."""
     values = found.data.values
+    if isinstance(filled, pd.DataFrame) and found.schema:
+        filled = filled[list(found.schema.like)]
     if found.pixel_scale != 1:  # known cells are taken from the file, so that no rounding touches them
         guesses = np.rint(np.asarray(filled) * found.pixel_scale)
-        is_frame = isinstance(values, pd.DataFrame)
-        filled = (
-            values.mask(values.isna(), guesses)
-            if is_frame
-            else np.where(pd.isna(values), guesses, values).astype(values.dtype)
-        )
-    elif isinstance(filled, pd.DataFrame) and found.schema:
-        filled = filled[list(found.schema.like)]
+        if isinstance(values, pd.DataFrame):
+            filled = values.mask(values.isna(), guesses)
+        else:
+            filled = np.where(pd.isna(values), guesses, values).astype(values.dtype)
     return found.data.as_in_file(filled)
 
 

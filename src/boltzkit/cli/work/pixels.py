@@ -4,10 +4,24 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _WHITE = 255
 _NEAR_AN_END, _MOSTLY = 0.15, 0.8
 _LEAST_PIXELS = 256
+
+
+def cells_of(rows: Any, types: dict[str, str]) -> Any:
+    """The rows as an array if they may be pixels: all numbers, but for ignored columns such as a label."""
+    if set(types.values()) - {"ignore"} or not isinstance(rows, pd.DataFrame):
+        return pd.DataFrame(columns=range(rows.shape[1])) if types else rows
+    kept = rows.loc[:, ~rows.columns.astype(str).isin(types)]
+    is_numeric = kept.size and all(dtype.kind in "uif" for dtype in kept.dtypes)
+    return kept.to_numpy(float, na_value=np.nan) if is_numeric else kept
+
+
+def exceeds_one(rows: Any) -> bool:
+    return bool(((rows.select_dtypes("number") if isinstance(rows, pd.DataFrame) else rows) > 1).sum().sum())
 
 
 def white_level(rows: Any, image_shape: Any) -> int | None:
@@ -38,6 +52,8 @@ def choose_units(rows: Any, image_shape: Any, visible: Any) -> tuple[Any, int, s
 
 
 def scaled_down(values: Any, scale: int) -> Any:
+    if scale != 1 and isinstance(values, pd.DataFrame):
+        values = values.select_dtypes("number").reindex(columns=values.columns)  # text is in ignored columns
     return values if scale == 1 else values.astype(np.float32) / np.float32(scale)
 
 

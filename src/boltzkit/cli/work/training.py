@@ -19,7 +19,7 @@ from boltzkit.cli.reading import Reading
 from boltzkit.cli.work import holdout, pixels
 from boltzkit.cli.work.checkpoints import Destination
 from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights, without_unseen
-from boltzkit.cli.work.models import find_column, is_finished, model_line, open_rbm, type_lines
+from boltzkit.cli.work.models import find_column, model_line, open_rbm, type_lines
 from boltzkit.cli.work.scores import Scores
 from boltzkit.compute.device import find_device
 from boltzkit.compute.ranks import launched_with_others
@@ -92,13 +92,14 @@ def _prepare(job: Job, model: RBM) -> Input:
     as_text = [name for name, kind in by_name.items() if kind in ("categorical", "ignore")]
     found = open_input(job.data, job.reading, "train", labels=as_text)
     glimpse = found.glimpse()
-    image_shape = _image_shape(setup.image_shape, found) or found.data.image_shape or guess_image_shape(glimpse)
-    if by_name:
-        visible = _types_by_column(glimpse, default, by_name)
-    else:
-        visible, found.pixel_scale, reason = pixels.choose_units(glimpse, image_shape, default)
-        if reason:
-            say(reason)
+    cells = pixels.cells_of(glimpse, by_name)
+    image_shape = _image_shape(setup.image_shape, cells) or found.data.image_shape or guess_image_shape(cells)
+    if model.whiten and default == "auto":
+        default = "gaussian"
+    default, found.pixel_scale, reason = pixels.choose_units(cells, image_shape, default)
+    if reason:
+        say(reason)
+    visible = _types_by_column(glimpse, default, by_name) if by_name else default
     held = holdout.draw_rows(found, 0 if _validation_file(job, found) else setup.holdout, seed)
     held, encoding = holdout.settle(found, held, visible, seed)
     labels = {encoding.names[at]: known for at, known in encoding.labels.items()}
@@ -118,12 +119,16 @@ def _prepare(job: Job, model: RBM) -> Input:
 def _resumed(job: Job) -> RBM:
     model = open_rbm(path := job.destination.latest(), "train")
     saved = model.notes_.setdefault("setup", asdict(Setup([], None, None, None, None)))
-    for name, value in asdict(job.setup).items():
-        if value not in (None, [], saved[name]) and (name, value, saved[name]) != ("seed", 0, None):
+    fixed = {name: (value, saved[name]) for name, value in asdict(job.setup).items()} | {
+        "seed": (job.setup.seed, saved["seed"] or 0),
+        "hidden": (job.parameters.get("n_components"), model.n_components_),
+        "hidden_type": (job.parameters.get("hidden"), model.hidden),
+        "whiten": (job.parameters.get("whiten"), model.whiten),
+    }
+    for name, (value, before) in fixed.items():
+        if value not in (None, [], before):
             raise ValueError(f"--{name.replace('_', '-')} cannot change with --resume. Leave it out, or start afresh.")
     say(f"Resuming {path} ({model_line(model)}).")
-    if is_finished(model) and job.parameters.get("n_iter", 0) <= model.n_iter_ and "max_time" not in job.parameters:
-        say("Its training is complete. --epochs, which is the total, can lengthen it.")
     return model.set_params(warm_start=True)
 
 
@@ -164,12 +169,12 @@ def _requested_types(options: list[str]) -> tuple[str, dict[str, str]]:
     return default, by_name
 
 
-def _image_shape(text: str | None, found: Input) -> tuple[int, ...] | None:
+def _image_shape(text: str | None, cells: Any) -> tuple[int, ...] | None:
     if text is None:
         return None
     if not re.fullmatch(r"\d+[x,]\d+([x,]3)?", text):
         raise ValueError(f"--image-shape must be like 28x20 (height, then width) or 32x32x3, not {text!r}.")
-    shape, width = tuple(map(int, re.split("[x,]", text))), found.data.values.shape[1]
+    shape, width = tuple(map(int, re.split("[x,]", text))), cells.shape[1]
     if math.prod(shape) != width:
         raise ValueError(f"Images of {text} have {math.prod(shape):,} values, but the rows have {width:,}.")
     return shape
@@ -198,7 +203,7 @@ def _validation_rows(job: Job, found: Input, model: RBM) -> Iterator[Any] | None
 
 def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destination) -> float:
     """Return the seconds that it took."""
-    began = time.perf_counter()
+    began, epochs_before = time.perf_counter(), getattr(model, "n_iter_", None)
     model.notes_.pop("last_score", None)
     try:
         model.fit(rows, sample_weight=weights, checkpoint=destination.checkpoint)
@@ -206,6 +211,8 @@ def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destina
         if destination.checkpoint.exists():
             say(f"Stopped. The model so far is in {destination.checkpoint}. Add --resume to the command to go on.")
         raise
+    if model.n_iter_ == epochs_before:
+        say("Its training was complete. --epochs, which is the total, can lengthen it.")
     model.set_params(verbose=0, warm_start=False)
     return time.perf_counter() - began
 

@@ -25,7 +25,7 @@ def row_hashes(table: Table, types: Sequence[str]) -> np.ndarray:
     if matrix is not None:
         blocks = np.array_split(matrix, 1 + matrix.size // _CELLS_A_BLOCK)
         return np.concatenate([_cell_hashes(block) @ factors for block in blocks])
-    return sum(_cell_hashes(table.column(at)) * factors[at] for at in np.flatnonzero(factors))  # type: ignore[return-value]
+    return sum(_cell_hashes(table.column(at)) * factors[at] for at in np.flatnonzero(factors).tolist())  # type: ignore[return-value]
 
 
 def _cell_hashes(cells: np.ndarray) -> Any:

@@ -32,8 +32,8 @@ class Scores:
     def of(cls, evidence: Evidence) -> "Scores":
         model, train = evidence.model, evidence.train and some_of(evidence.train, _TRAINING_ROWS, evidence.key)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the finding says so
-            test, seen = (table and model.score_samples(table.source) for table in (evidence.test, train))
-        assert test is not None
+            test = model.score_samples(evidence.test.source)
+            seen = model.score_samples(train.source) if train else None
         return cls(test, _baseline(evidence), seen, model.log_partition())
 
     @property
