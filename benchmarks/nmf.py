@@ -223,11 +223,13 @@ def separation(data):
     sources[1] = sources[1][: len(sources[0])]
     sources[1] = sources[1] * sources[0].std() / sources[1].std()
     mixture = sum(sources)
-    results = [separate(mixture, rate, examples=examples, random_state=seed) for seed in range(5)]
-    header("Source", "Gain in SDR, dB: median of 5 seeds", "Least", "Most")
-    for index, (name, source) in enumerate(zip(("speech", "music"), sources, strict=True)):
+    header("Examples of", "Gain in SDR, dB: median of 5 seeds", "Least", "Most")
+    # The two estimates sum to the mixture, so they gain alike.
+    for name, given in ("Speech only", [0]), ("Music only", [1]), ("Both", [0, 1]):
+        known, source = [examples[index] for index in given], sources[given[0]]
+        results = [separate(mixture, rate, examples=known, random_state=seed) for seed in range(5)]
         before = np.linalg.norm(mixture - source)
-        gains = [float(20 * np.log10(before / np.linalg.norm(result.source(index) - source))) for result in results]
+        gains = [float(20 * np.log10(before / np.linalg.norm(result.source(0) - source))) for result in results]
         row(name, statistics.median(gains), min(gains), max(gains))
     draw(results[0], rate, ["speech", "music"], Path(__file__).parents[1] / "docs/images/nmf-separation.png")
 

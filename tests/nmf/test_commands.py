@@ -1,5 +1,7 @@
 """`boltzkit nmf`, `boltzkit separate`, and the separation behind it."""
 
+import contextlib
+import io
 import json
 from pathlib import Path
 
@@ -30,9 +32,10 @@ LOW, HIGH = notes([200, 260], 0), notes([330, 450], 1)
 
 
 def command(line):
-    with pytest.raises(SystemExit) as stopped:
+    """0 for success, and otherwise what the user is told."""
+    with contextlib.redirect_stderr(io.StringIO()) as told, pytest.raises(SystemExit) as stopped:
         main(line.split())
-    return stopped.value.code
+    return stopped.value.code and told.getvalue()
 
 
 @pytest.fixture(autouse=True)
@@ -60,12 +63,22 @@ def test_nmf_reads_sparse_counts():
     assert (np.load("a/b/activations.npy").shape, np.load("a/b/components.npy").shape) == ((60, 2), (2, 40))
 
 
+def test_nmf_says_what_zeros_counted_as(capsys):
+    np.save("counts.npy", counts().toarray())
+    with pytest.raises(SystemExit):
+        main(["nmf", "counts.npy", "--components", "2"])
+    told = capsys.readouterr()
+    assert "--loss kl" in told.err
+    assert f"Zeros counted as {1e-10 * counts().mean():.3g}" in told.out
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
         ("nmf negative.npy", "Negative values"),
         ("nmf data.npy --components 41", "at most 40"),
         ("nmf data.npy --loss best", "kullback-leibler"),
+        ("nmf mix.wav", "boltzkit separate mix.wav"),
         ("nmf missing.npy", "missing.npy"),
         ("separate data.npy", "as sound"),
         ("separate missing.wav", "missing.wav"),

@@ -14,6 +14,7 @@ Folder = Annotated[
 ]
 
 _USUAL_RANK = 8
+_RECORDINGS = ".wav", ".flac", ".ogg", ".mp3"
 
 
 def run(
@@ -38,6 +39,8 @@ def run(
     from boltzkit import NMF, io
     from boltzkit.io.reading import as_numbers
 
+    if data.suffix.lower() in _RECORDINGS:
+        raise ValueError(f"{data} is a recording. To factorise its spectrogram, run: boltzkit separate {data}")
     folder = output or Path(f"{data.name.partition('.')[0]}-nmf")
     names = f"activations.{suffix}", f"components.{suffix}", "model.safetensors", "factors.png"
     paths = require_outputs(folder, names, [data], force)
@@ -53,6 +56,9 @@ def run(
         raise ValueError(f"--components {rank} is impossible: the rank of {data} is at most {min(values.shape)}.")
     model = NMF(rank, beta_loss=read_loss(loss), n_init=1 + restarts, max_iter=max_iter, tol=tol, verbose=True)
     model.set_params(random_state=seed, n_jobs=threads, device=device)
+    has_zeros = hasattr(values, "nnz") or not values.all()
+    if has_zeros and model.beta_loss == "itakura-saito":
+        say("The data has zeros. For counts and pictures, --loss kl suits better, and is far quicker on sparse data.")
     activations = model.fit_transform(values)
     folder.mkdir(parents=True, exist_ok=True)
     io.write(paths[0], activations, row_names=read.row_names)
@@ -62,8 +68,8 @@ def run(
     _draw(model, activations, paths[3])
     facts = {"components": rank, "loss": model.loss_, "iterations": model.n_iter_, "floor": model.floor_}
     summary = f"Rank {rank}: {model.beta_loss} loss {model.loss_:.6g} after {model.n_iter_} iterations."
-    if model.floor_ and (hasattr(values, "nnz") or not values.all()):
-        summary += f"\nZeros counted as {model.floor_:.3g}. For counts and pictures, --loss kl suits better."
+    if model.floor_ and has_zeros:
+        summary += f"\nZeros counted as {model.floor_:.3g}."
     finish(as_json, {**facts, "files": paths}, summary, f"Wrote {', '.join(names)} to {folder}.")
 
 
