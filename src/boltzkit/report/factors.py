@@ -1,6 +1,7 @@
 """Plots of a factorisation. Each draws on the Matplotlib axes that it is given, and returns them."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -44,8 +45,9 @@ def plot_traces(
         places = positions[starts]
     names = list(sources) if sources else [str(number) for number in range(1, count + 1)]
     kinds = list(dict.fromkeys(names))
+    step: Literal["post"] | None = "post" if positions is None else None
     for row, name in enumerate(names):
-        colour, step = f"C{kinds.index(name) % 10}", "post" if positions is None else None
+        colour = f"C{kinds.index(name) % 10}"
         ax.fill_between(places, row + 0.45, row + 0.45 - 0.9 * heights[row], color=colour, linewidth=0.3, step=step)
     shown = kinds[:: -(-len(kinds) // _MOST_NAMES)]
     middles = [names.index(name) + (names.count(name) - 1) / 2 for name in shown]
