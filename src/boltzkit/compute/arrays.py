@@ -51,7 +51,7 @@ def softplus(x: Array) -> Array:
 
 def sigmoid(x: Array) -> Array:
     # For NumPy this is several times faster than SciPy's expit.
-    return 1 / (1 + np.exp((-x).clip(max=80))) if isinstance(x, np.ndarray | np.generic) else x.sigmoid()
+    return x.sigmoid() if hasattr(x, "sigmoid") else 1 / (1 + np.exp((-x).clip(max=80)))
 
 
 @fused

@@ -25,7 +25,7 @@ class Device:
         import torch
 
         # PyTorch takes neither negative strides nor read-only memory.
-        return torch.from_numpy(np.require(array, dtype, "CW")).to(self.torch_name)
+        return torch.from_numpy(np.require(array, dtype, ["C", "W"])).to(self.torch_name)
 
 
 def host(array: Array) -> np.ndarray:

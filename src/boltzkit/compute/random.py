@@ -57,7 +57,7 @@ def _column_keys(count: int) -> np.ndarray:
 
 def row_keys(rows: np.ndarray) -> np.ndarray:
     """A key for each row that depends on its values, as float32, and on nothing else."""
-    canonical = np.nan_to_num(rows.astype(np.float32), nan=np.finfo(np.float32).max) + np.float32(0)
+    canonical = np.nan_to_num(rows.astype(np.float32), nan=float(np.finfo(np.float32).max)) + np.float32(0)
     return np.asarray(_scramble(canonical.view(np.uint32) + _column_keys(rows.shape[1])).sum(1))
 
 

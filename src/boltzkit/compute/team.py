@@ -19,7 +19,10 @@ from boltzkit.compute.jit import inline
 _LINE = 8  # counters a cache line apart
 _SPINS_BEFORE_YIELDING = 20_000
 
-_yield = ctypes.windll.kernel32.SwitchToThread if sys.platform == "win32" else ctypes.CDLL(None).sched_yield
+if sys.platform == "win32":
+    _yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _yield = ctypes.CDLL(None).sched_yield
 binding.add_symbol("boltzkit_yield", ctypes.cast(_yield, ctypes.c_void_p).value)
 
 

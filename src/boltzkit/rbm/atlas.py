@@ -5,6 +5,7 @@ sign of it. So anchors, chains known to sit in the modes, are clustered into reg
 between which chains move, form a territory, annealed from a base of its own.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,7 +68,7 @@ class Atlas:
 def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> Atlas:
     """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
     own = _means(engine, model, hidden_anchors, key)
-    base = matching_base(model, *(layer.mean(0) for layer in own), _TRUST * len(hidden_anchors))
+    base = _base_of(model, own, np.ones(len(hidden_anchors), bool))
     found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
     means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, found, key), strict=True)]
     anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
@@ -75,8 +76,7 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     region = _nearest(means[0], centres)
 
     def bases_of(groups: np.ndarray) -> Base:
-        members = [groups == group for group in range(groups.max() + 1)]
-        bases = [matching_base(model, *(m[each].mean(0) for m in means), _TRUST * each.sum()) for each in members]
+        bases = [_base_of(model, means, groups == group) for group in range(groups.max() + 1)]
         return Base._make(map(np.stack, zip(*bases, strict=True)))
 
     used, region = np.unique(region, return_inverse=True)
@@ -119,6 +119,11 @@ def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
         picks.append(pick := int(distances.argmax()))
         distances = np.minimum(distances, squares + squares[pick] - 2 * (points @ points[pick]))
     return picks
+
+
+def _base_of(model: Model, means: Sequence[np.ndarray], members: np.ndarray) -> Base:
+    visible, hidden = (layer[members].mean(0) for layer in means)
+    return matching_base(model, visible, hidden, _TRUST * members.sum())
 
 
 def _rows_of(bases: Base, rows: np.ndarray) -> Base:

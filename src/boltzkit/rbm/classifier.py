@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+from sklearn.utils.validation import assert_all_finite, check_consistent_length, check_is_fitted, column_or_1d
 
 from boltzkit import storage
 from boltzkit.rbm import persistence
@@ -53,6 +53,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
             raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
         resuming = self.warm_start and hasattr(self, "rbm_")
         table, y = self._read(X) if resuming else Table(X), column_or_1d(y, warn=True)
+        assert_all_finite(y, input_name="y")
         check_classification_targets(y)
         check_consistent_length(range(table.n_rows), y)
         numbers, _ = split_weights(sample_weight, len(y))

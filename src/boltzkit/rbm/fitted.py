@@ -29,7 +29,7 @@ class Parameters(NamedTuple):
         return all(np.array_equal(mine, theirs) for mine, theirs in zip(self, other, strict=True))
 
     def copy(self) -> "Parameters":
-        return self._make(np.array(array) for array in self)
+        return Parameters._make(np.array(array) for array in self)
 
 
 def publish(scaled: Scaled, encoding: Encoding) -> Parameters:

@@ -48,7 +48,7 @@ class Completer:
         self.engine, self.model, self.base = engine, model, base
         self.n_draws, self.key, self.means, self.patient = n_draws, key, means, patient
         self.random = generator(key, "choices")
-        self.n_levels = np.array([len(levels) or np.inf for levels in model.visible.variables()])
+        self.n_levels = np.array([len(levels) or np.inf for levels in model.visible.variables()], float)
         self.chains = max(_CHAINS, n_draws)
 
     def complete(self, units: np.ndarray) -> Completion:

@@ -73,7 +73,7 @@ class Model:
 
     def astype(self, dtype: Any) -> "Model":
         """A copy with its own arrays."""
-        return replace(self, **{name: np.array(getattr(self, name), dtype, order="C") for name in PARAMETERS})
+        return Model(self.visible, self.hidden, *(np.array(getattr(self, n), dtype, order="C") for n in PARAMETERS))
 
     def on(self, device: Device) -> "Model":
         """Itself for NumPy; otherwise a float32 copy, made once."""

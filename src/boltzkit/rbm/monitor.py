@@ -4,11 +4,13 @@ import numpy as np
 
 from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.feed import updates_an_epoch
 from boltzkit.rbm.likelihood import Conditionals, binarised
 from boltzkit.rbm.trainer import Trainer
 
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
-_LEAST_ROWS, _MOST_ROWS = 32, 400
+_LEAST_ROWS, _MOST_ROWS = 32, 200
+_SHARE, _WORK_A_TERM, _MOST_CELLS = 0.03, 5, 2000  # the score takes as many cells as this share of an epoch buys
 
 
 class Monitor:
@@ -18,7 +20,11 @@ class Monitor:
         size = int(np.clip(len(trainer.rows) / _ROWS_TRAINED_FOR_EACH_WATCHED, _LEAST_ROWS, _MOST_ROWS))
         self.rows = trainer.rows.sample(size, key)
         self.conditionals = Conditionals.of(layer)
-        self.variables = generator(key).integers(len(layer.first_units), size=len(self.rows))
+        recipe, cost = trainer.training.recipe, _WORK_A_TERM * np.mean(self.conditionals.counts - 1).clip(min=1)
+        work = updates_an_epoch(trainer.feed.n_draws, recipe.batch_size) * recipe.work_of_update(layer.size)
+        each = np.clip(_SHARE * work / (cost * recipe.n_components * len(self.rows)), 1, len(layer.first_units))
+        self.places = np.repeat(np.arange(len(self.rows)), int(min(each, _MOST_CELLS / len(self.rows))))
+        self.variables = np.resize(generator(key).permutation(len(layer.first_units)), len(self.places))
 
     @classmethod
     def record_now_and_then(cls, trainer: Trainer) -> None:
@@ -36,9 +42,7 @@ class Monitor:
             fields = model.hidden_field(states)
             hidden = model.hidden.mean(fields)
             errors = (model.visible.mean(model.visible_field(hidden)) - states) * sigma
-        one_variable = self.conditionals.log_probabilities(
-            model, states, fields, np.arange(len(states)), self.variables
-        )
+        one_variable = self.conditionals.log_probabilities(model, states, fields, self.places, self.variables)
         found = {
             "epoch": training.epoch,
             "score": float(one_variable.mean() * len(model.visible.first_units) - training.learner.log_sigma.sum()),

@@ -111,7 +111,7 @@ def annealed_log_partition(
             at, *((Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS))
         )
     if n_steps and count > 1:
-        for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE):
+        for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE).tolist():
             measure(at, Path(n_steps), n_chains)
     while True:
         value, forward, reverse = (float(logsumexp(column)) for column in parts.T[:3])

@@ -115,7 +115,7 @@ class Policy:
                 Candidate(recipe, round(updates if recipe.max_time else min(updates, affordable)))
             )
         if recipe.max_time:
-            self.recipe = replace(self.recipe, max_time=max(0.95 * self._seconds_left(), recipe.max_time / 10))
+            self.recipe = replace(self.recipe, time_share=max(0.95 * self._seconds_left() / recipe.max_time, 0.1))
 
     def _lasting(self, candidate: Candidate) -> Recipe:
         n_iter = max(1, round(candidate.updates / self.epoch))
@@ -142,7 +142,7 @@ class Policy:
         """Keep a change if it helps the held-out rows, until none does or the work runs out."""
         seen, held_out = self._split()
         verdict: Verdict | None = None
-        queue, tried = [best], []
+        queue, tried = [best], list[Candidate]()
         while queue:
             if (candidate := queue.pop(0)) in tried or (tried and not self._can_afford(candidate, best)):
                 continue
@@ -151,7 +151,9 @@ class Policy:
             self.best = self.best or trainer
             try:
                 while not trainer.training.finished:
-                    yield from trainer.advance(trainer.epochs_in_round(1))
+                    for _ in trainer.advance(trainer.epochs_in_round(1)):
+                        balance_if_due(trainer)
+                        yield
             except DivergenceError:
                 if verdict is None:
                     raise
@@ -159,9 +161,7 @@ class Policy:
             found = self._close(trainer, seen, held_out)
             margin = _LEAST_GAIN + found.standard_error / 2
             if verdict is None or found.held_out > verdict.held_out + margin:
-                queue = self._neighbours(
-                    candidate, found, best, len(trainer.training.learner.model.visible.first_units)
-                )
+                queue = self._neighbours(candidate, found, best, trainer.training)
                 best, verdict, self.best = candidate, found, trainer
         self.recipe = self._lasting(best)
 
@@ -174,16 +174,16 @@ class Policy:
     def _close(self, trainer: Trainer, seen: Rows, held_out: Rows) -> Verdict:
         training = trainer.training
         work = training.updates * self.update_work
-        self.spent += balance_if_due(trainer) + (1 + _JUDGING_SHARE) * work
+        self.spent += training.balancing_work + (1 + _JUDGING_SHARE) * work
         self.spent += CHARTING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * work)
         settings = {name: getattr(training.recipe, name) for name in ("learning_rate", "l1", "chain_lifetime")}
-        self.trials.append({**settings, "updates": training.updates, **verdict._asdict()})
+        self.trials.append({**settings, "tethered": training.is_tethered, "updates": training.updates, **verdict._asdict()})
         return verdict
 
-    def _neighbours(self, best: Candidate, verdict: Verdict, before: Candidate, n_columns: int) -> list[Candidate]:
+    def _neighbours(self, best: Candidate, verdict: Verdict, before: Candidate, training: Training) -> list[Candidate]:
         """The changes worth trying, the most promising first."""
-        recipe, updates = best
+        (recipe, updates), n_columns = best, len(training.learner.model.visible.first_units)
 
         def scaled(name: str, factor: float) -> Recipe | None:
             value = getattr(recipe, name)
@@ -197,7 +197,9 @@ class Policy:
         else:
             moves = [(recipe, longer), (faster, updates), (firmer, updates), (looser, updates), (slower, updates)]
             moves.append((recipe, shorter))
-        if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
+        if training.is_tethered:
+            moves.insert(1, (replace(recipe, tethering_lag=math.inf), updates))
+        elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.tethering_lag < math.inf:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
         found = [Candidate(moved, length) for moved, length in moves if moved and length >= 30]
         return [candidate for candidate in found if not _alike(candidate, before)]
@@ -206,7 +208,7 @@ class Policy:
 def _alike(one: Candidate, other: Candidate) -> bool:
     """Multiplying and dividing by the factor need not give back the same number."""
     numbers = [
-        (each.updates, np.mean(each.recipe.learning_rate), each.recipe.l1, each.recipe.chain_lifetime)
-        for each in (one, other)
+        (updates, np.mean(recipe.learning_rate), recipe.l1, recipe.chain_lifetime, recipe.tethering_lag)
+        for recipe, updates in (one, other)
     ]
     return all(math.isclose(*pair, rel_tol=0.05) for pair in zip(*numbers, strict=True))

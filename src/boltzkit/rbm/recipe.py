@@ -40,7 +40,10 @@ class Recipe:
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0
     balancing: bool = False
+    tethering_lag: float = 2.0
     max_time: float | None = None
+    time_share: float = 1.0
+    """The part of `max_time` that is left for this run."""
 
     @property
     def rungs(self) -> int:

@@ -17,6 +17,7 @@ MOST_WEIGHTS = 1_000_000_000
 UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
 _CHAIN_LIFETIME = 200
+_FEW_GAUSSIANS = {"adam": 200, "sgd": 4}
 _LONGEST_SCHEDULE = 10_000
 
 Check = tuple[Callable[[Any], bool], str]
@@ -143,11 +144,10 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         min(1.0, math.sqrt(batch_size / _BATCH) * 2)
         * {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}[settings["hidden"]]
     )
-    rate = (
-        0.01
-        if optimizer == "adam"
-        else 0.2 * (1 - float(np.max(settings["momentum"]))) / (1 if visible.is_discrete else 20)
-    )
+    rate = 0.01 if optimizer == "adam" else 0.2 * (1 - float(np.max(settings["momentum"])))
+    # A Gaussian unit's weights have farther to go, since they grow as σ shrinks; but many such units act as one.
+    n_gaussian = visible.continuous.stop - visible.continuous.start
+    rate *= min(2.5 if optimizer == "adam" else 0.5, (_FEW_GAUSSIANS[optimizer] / n_gaussian) ** 0.5) if n_gaussian else 1
     discriminative_weight = given("discriminative_weight", max(1.0, len(visible.first_units) / 10))
     rate /= math.sqrt(1 + discriminative_weight) if optimizer == "sgd" else 1
     learning_rate = given("learning_rate", rate * calm * min(1.0, (300_000 / (visible.size * n_components)) ** 0.5))
@@ -175,7 +175,7 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         sparsity_cost=settings["sparsity_cost"],
         learn_sigma=settings["learn_sigma"] and not visible.is_discrete,
         sigma_learning_rate=given(
-            "sigma_learning_rate", 0.005 if optimizer == "adam" else 0.01 * (1 - float(np.max(settings["momentum"])))
+            "sigma_learning_rate", 0.01 * (1 if optimizer == "adam" else 1 - float(np.max(settings["momentum"])))
         ),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
@@ -197,10 +197,10 @@ def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streami
     """Earlier automatic choices stand, and all that the user gives is obeyed."""
     was_streaming = old.n_iter == UNLIMITED_EPOCHS and not old.max_time
     if streaming != was_streaming:
-        kept = {"method": old.method, "k": old.k, "n_chains": old.n_chains} if is_auto(settings["method"]) else {}
-        old = replace(fresh, **kept)  # type: ignore[arg-type]
+        keeps_sampler = is_auto(settings["method"])
+        old = replace(fresh, method=old.method, k=old.k, n_chains=old.n_chains) if keeps_sampler else fresh
     automatic = [field.name for field in fields(Recipe) if is_auto(settings.get(field.name, settings["method"]))]
-    kept = {name: getattr(old, name) for name in automatic}
+    kept = {name: getattr(old, name) for name in (*automatic, "time_share")}
     if kept.get("method", fresh.method) != old.method:
         kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}
     if old.optimizer != fresh.optimizer:

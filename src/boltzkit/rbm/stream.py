@@ -115,7 +115,7 @@ class Stream:
     def _spool(self, source: Any) -> np.memmap:
         encoding, has_gaps = self.encoding, False
         with tempfile.TemporaryFile() as file:
-            dtype = np.float64 if encoding.bins or not encoding.layer.is_discrete else np.float32
+            dtype: type = np.float64 if encoding.bins or not encoding.layer.is_discrete else np.float32
             dtype = np.uint8 if (first := self._encode(source[0:1]).values.dtype) in (bool, np.uint8) else dtype
             for rows in map(self._encode, _pieces(source)):
                 if dtype is np.uint8 and rows.values.dtype != first:  # gaps have turned up

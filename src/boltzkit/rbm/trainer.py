@@ -19,11 +19,11 @@ from boltzkit.rbm.recipe import at_epochs, betas_of
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.shared_updater import own_rows
 from boltzkit.rbm.training import Training
-from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run
+from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run, Updater
 
 _WORK_A_RUN = 3e8  # between chances to look at the clock, the keyboard and the parameters
 _UPDATES_A_ROUND = 500
-_UPDATES_A_CAREFUL_RUN = 8
+_UPDATES_A_CAREFUL_RUN, UPDATES_A_WATCHED_RUN = 8, 50
 _SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
 _FAR_ANCHORS, _POOL_CELLS = 24, 500_000
 _MOST_UNBOUNDED_NORM = 0.99
@@ -42,15 +42,15 @@ class Trainer:
         self.rows = rows.expanded() if rows.has_gaps else rows
         self.feed = feed or Shuffled(self.rows, len(rows))
         recipe, learner = training.recipe, training.learner
-        if training.updater is None or training.updater[0] != engine:
-            training.updater = engine, engine.updater(learner, recipe.rule(), recipe.rungs)
-        self.updater = training.updater[1]
+        self._updater()  # it may move the learner's arrays
         self.gaps = np.isnan(self.rows.values) if rows.has_gaps else None
         if self.gaps is not None:
             if training.gap_values is None or len(training.gap_values) != self.gaps.sum():
                 training.gap_values = np.broadcast_to(learner.visible_offset, self.gaps.shape)[self.gaps]
             self.rows.values[self.gaps] = training.gap_values
         self.updates_a_run = max(1, int(_WORK_A_RUN / recipe.work_of_update(learner.model.visible.size)))
+        if training.is_watched:
+            self.updates_a_run = min(self.updates_a_run, UPDATES_A_WATCHED_RUN)
         if not engine.device.is_numpy:  # the host is not consulted inside a round
             self.updates_a_run = 2**40
         if rows.has_gaps or learner.model.unbounded_weights.size:
@@ -105,9 +105,15 @@ class Trainer:
         training = self.training
         training.gap_values = None if self.gaps is None or training.finished else self.rows.values[self.gaps]
 
+    def _updater(self) -> Updater:
+        training, engine = self.training, self.engine
+        if training.updater is None or training.updater[0] != engine:
+            training.updater = engine, engine.updater(training.learner, training.rule(), training.recipe.rungs)
+        return training.updater[1]
+
     def _by_clock(self) -> float:
-        max_time = self.training.recipe.max_time
-        return self.training.seconds / max_time if max_time else 0.0
+        recipe = self.training.recipe
+        return self.training.seconds / (recipe.max_time * recipe.time_share) if recipe.max_time else 0.0
 
     def _run(self, batches: Batches, epochs: np.ndarray) -> None:
         training, recipe = self.training, self.training.recipe
@@ -146,19 +152,19 @@ class Trainer:
         direct = rows.is_direct and (self.engine.device.is_numpy or not rows.has_gaps)
         stride = batches.size if direct else max(1, 4 * rows.piece // recipe.batch_size)
         own, done = Batches(rows, *own_rows(batches.order, batches.starts, self.engine.ranks)), 0
-        self.updater.begin()
+        (updater := self._updater()).begin()
         for _, picks, starts in own.runs(0, stride):
             source, picks = (
                 (rows.values, rows.locate(picks)) if direct else (_readable(rows.take(picks)), np.arange(len(picks)))
             )
             rates, sigma_rates, momenta, l1s = schedule[:, done : done + stride]
             with np.errstate(all="ignore"):
-                self.updater.run(
+                updater.run(
                     Run(source, picks, starts, rates, sigma_rates, momenta, l1s, *walk, training.updates + done)
                 )
             done += stride
         training.updates += batches.size
-        return self.updater.end()
+        return updater.end()
 
     def _with_gaps_drawn(self, batches: Batches) -> Batches:
         """Move each row's own chain on, with its known cells clamped. A stream's rows start afresh."""

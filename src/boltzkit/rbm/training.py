@@ -1,7 +1,7 @@
 """The state of one training run."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from boltzkit.rbm.model import PARAMETERS, Base, Model
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.units import Layer
-from boltzkit.rbm.update import LEARNED, Learner, Updater
+from boltzkit.rbm.update import LEARNED, Learner, Rule, Updater
 
 _FIRST_WEIGHT_SPREAD = 0.01
 _FIRST_ACTIVITY = {"bernoulli": 0.15, "spin": -0.7, "relu": 0.4, "gaussian": 0.0}
@@ -56,6 +56,9 @@ class Training:
     is_trial: bool = False
     lag: float = 0.0
     """The nats a row that the last balancing of modes gained: how far the chains had fallen behind."""
+    is_tethered: bool = False
+    next_look: int = 0
+    balancing_work: float = 0.0
     was_edited: bool = False
     """The user has changed the estimator's parameters since they were published."""
     is_broken: bool = False
@@ -121,17 +124,34 @@ class Training:
         self.averages, self.n_averaged, self.was_edited = {}, 0, False
 
     @property
+    def layers(self) -> tuple[Layer, Layer]:
+        return self.learner.model.visible, self.learner.model.hidden
+
+    @property
     def finished(self) -> bool:
         return self.progress >= 1
 
     def result(self, dtype: Any = np.float64) -> Scaled:
         """The model so far, with averaged parameters once averaging has begun."""
         arrays = self.averages or {name: self.learner.parameter(name) for name in LEARNED}
-        model = replace(self.learner.model, **{name: arrays[name] for name in PARAMETERS}).astype(dtype)
+        model = Model(*self.layers, *(arrays[name] for name in PARAMETERS)).astype(dtype)
         return Scaled(model, np.exp(arrays["log_sigma"].astype(np.float64)))
 
-    def shift_biases(self, visible: np.ndarray, hidden: np.ndarray) -> None:
-        for name, shift in (("visible_bias", visible), ("hidden_bias", hidden)):
+    @property
+    def is_watched(self) -> bool:
+        return self.recipe.balancing and not self.learner.model.visible.is_discrete
+
+    def tether(self) -> None:
+        """From now on, each update's chains start at its batch."""
+        if not self.is_tethered:
+            self.is_tethered, self.updater = True, None
+
+    def rule(self) -> Rule:
+        rule = self.recipe.rule()
+        return rule._replace(chain_lifetime=1) if self.is_tethered and rule.chain_lifetime else rule
+
+    def shift(self, shifts: dict[str, np.ndarray]) -> None:
+        for name, shift in shifts.items():
             self.learner.parameter(name)[...] += shift
             if self.averages:
                 self.averages[name] += shift

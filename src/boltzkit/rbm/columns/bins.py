@@ -29,7 +29,7 @@ class Bins:
         shares = np.r_[
             np.linspace(0, 1, pieces + 1), np.array([0.25, 0.5]) / pieces, 1 - np.array([0.25, 0.5]) / pieces
         ]
-        cuts = np.quantile(rest, shares, method="lower") if len(rest) else rest
+        cuts = rest[(shares * (len(rest) - 1)).astype(int)] if len(rest) else rest
         cuts = cuts if whole else cuts[cuts < len(distinct) - 1]
         edges = np.unique(np.r_[starts[0], starts[cuts], starts[frequent], stops[frequent], stops[-1]])
         place = np.searchsorted(edges, values, side="right") - 1

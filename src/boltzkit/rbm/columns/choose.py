@@ -16,6 +16,7 @@ MOST_COLUMNS = 2_000_000
 MOST_LABELS = 10_000
 _MOST_AUTOMATIC_LABELS = 1000
 _FEW_LABELS = 25
+_MOST_DECLARED_LABELS = 100  # more are likely left over from a larger table
 _SPIKE_SHARE = 0.25
 _MOST_SKEW = 2.0
 
@@ -79,7 +80,7 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
             return _leave_out(table, column, "it holds neither numbers nor text")
         distinct = len(pd.unique(values))
         too_many = distinct > _MOST_AUTOMATIC_LABELS or distinct > max(_FEW_LABELS, len(values) / 2)
-        if too_many and not table.is_declared_categorical(column):
+        if too_many and not table.declared_labels(column):
             return _leave_out(
                 table,
                 column,
@@ -106,7 +107,8 @@ def _leave_out(table: Table, column: int, reason: str) -> str:
 
 
 def _labels(table: Table, column: int) -> list[Any]:
-    found = table.labels(column).dropna().unique().tolist()
+    found, declared = table.labels(column).dropna().unique().tolist(), table.declared_labels(column)
+    found = declared if 0 < len(declared) <= _MOST_DECLARED_LABELS else found
     labels = sorted(
         (label.item() if isinstance(label, np.generic) else label for label in found),
         key=lambda x: (isinstance(x, str), x),
@@ -128,12 +130,23 @@ def _measure(encoding: Encoding, table: Table, column: int, values: np.ndarray, 
     # An array that the user calls Gaussian is real-valued, even if it is stored as integers.
     whole = bool((values == np.rint(values)).all()) and (automatic or binned or table.container.names is not None)
     encoding.whole[column] = whole and max(-low, high) < 2**51
+    if not whole and (automatic or table.container.names is not None) and low < high:
+        encoding.decimals[column] = _decimals(values)
     if whole or (automatic and low == high):
         encoding.low[column], encoding.high[column] = low, high
     elif automatic and low >= 0:
         encoding.low[column] = 0
     if binned:
         encoding.bins[column] = Bins.fit(values, encoding.whole[column])
+
+
+def _decimals(values: np.ndarray) -> int:
+    """The places to which all the values were rounded; 0 if they were not."""
+    few, precision = values[:10_000], 1e-7 if (values == values.astype(np.float32)).all() else 1e-14
+    enough = (places for places in range(1, 7) if 10.0**-places > 100 * precision * np.abs(values).max())
+    rounded = (places for places in enough if np.allclose(few, few.round(places), rtol=precision, atol=0))
+    places = next(rounded, 0)
+    return places if places and np.allclose(values, values.round(places), rtol=precision, atol=0) else 0
 
 
 def _whiten(encoding: Encoding, table: Table) -> None:

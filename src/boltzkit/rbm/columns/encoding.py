@@ -28,6 +28,8 @@ class Encoding:
     centre: np.ndarray
     spread: np.ndarray
     whole: np.ndarray
+    decimals: np.ndarray
+    """The places to which a column of fractions was rounded; 0 if it was not."""
     low: np.ndarray
     high: np.ndarray
     labels: dict[int, list[Any]]
@@ -43,6 +45,7 @@ class Encoding:
             np.zeros(n),
             np.ones(n),
             np.zeros(n, bool),
+            np.zeros(n, int),
             np.full(n, -np.inf),
             np.full(n, np.inf),
             {},
@@ -101,8 +104,9 @@ class Encoding:
         return [f"{name}{suffix}" for column, name in modelled for suffix in suffixes.get(column, [""])]
 
     def least_sigma(self, min_sigma: float) -> np.ndarray:
-        """In standardised units. Whole numbers are at least as noisy as their rounding."""
-        floor = np.maximum(min_sigma, self.whole * _ROUNDING_NOISE / self.spread * (self.whitener is None))
+        """In standardised units. Rounded numbers are at least as noisy as their rounding."""
+        step = np.where(self.decimals > 0, 10.0**-self.decimals, self.whole)
+        floor = np.maximum(min_sigma, step * _ROUNDING_NOISE / self.spread * (self.whitener is None))
         return np.asarray(np.where(self.types == "gaussian", floor, 1)[self.column_of_unit])
 
     def read(self, X: Any, owner: str) -> Table:
@@ -234,12 +238,12 @@ class Encoding:
                 numbers = np.where(self.types == "bernoulli", numbers > 0.5, numbers)
                 numbers = np.where(self.types == "spin", np.where(numbers > 0, 1, -1), numbers)
             if self.bins or not self.layer.is_discrete:
-                numbers = np.clip(np.where(self.whole, np.rint(numbers), numbers), self.low, self.high)
+                scale = 10.0**self.decimals
+                numbers = np.where(self.whole | (scale > 1), np.rint(numbers * scale) / scale, numbers)
+                numbers = np.clip(numbers, self.low, self.high)
         keep_type = (self.types == "categorical") | (
             not means and self.whole | np.isin(self.types, ("bernoulli", "spin"))
         )
-        if self.container.library != "numpy":
-            keep_type |= ["float" in str(dtype).lower() for dtype in self.container.dtypes]
         if not self.labels:
             return numbers, keep_type
         columns = list(numbers.T)

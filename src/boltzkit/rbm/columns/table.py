@@ -21,11 +21,14 @@ class Container:
     names: list[Any] | None = None
 
     def build(self, columns: np.ndarray | list[np.ndarray], keep_type: np.ndarray) -> Any:
-        """`keep_type` marks the columns whose values fit their original type."""
+        """`keep_type` marks the columns that hold labels or whole numbers, and so can have their original type."""
         if self.library == "numpy":
             matrix = columns if isinstance(columns, np.ndarray) else np.stack(columns, axis=1)
             dtype = np.dtype(self.dtypes[0])
-            return matrix.astype(dtype if keep_type.all() or dtype.kind in "fO" else matrix.dtype, copy=False)
+            if dtype.kind in "fO":
+                return matrix.astype(dtype, copy=False)
+            return cast if keep_type.all() and np.array_equal(cast := _narrowed(matrix, dtype), matrix) else matrix
+        keep_type = keep_type | ["float" in str(dtype).lower() for dtype in self.dtypes]
         typed = zip(columns.T if isinstance(columns, np.ndarray) else columns, self.dtypes, keep_type, strict=True)
         if self.library == "pandas":
             frame = pd.DataFrame(dict(enumerate(_pandas_series(*column) for column in typed)))
@@ -33,6 +36,11 @@ class Container:
         import polars
 
         return polars.DataFrame(dict(zip(self.names or [], (_polars_series(*column) for column in typed), strict=True)))
+
+
+def _narrowed(matrix: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(invalid="ignore"):  # the caller looks for values that did not fit
+        return matrix.astype(dtype, copy=False)
 
 
 def _pandas_series(values: np.ndarray, dtype: Any, keep_type: bool) -> pd.Series:
@@ -80,7 +88,7 @@ class Table:
 
     def _read_array(self, source: Any) -> None:
         if isinstance(source, np.ma.MaskedArray):
-            source = source.astype(float).filled(np.nan)
+            source = np.ma.filled(source.astype(float), np.nan)
         if isinstance(source, list | tuple) and np.asarray(source).dtype.kind == "U":
             source = np.array(source, object)  # NumPy would turn the numbers beside text into text
         if not (type(source) is np.ndarray and source.ndim == 2 and source.size and source.dtype.kind in "buif"):
@@ -142,7 +150,7 @@ class Table:
         if series.dtype.kind in "buif":
             return np.asarray(series.to_numpy(np.float64, na_value=np.nan))
         values = np.where(series.isna(), None, series.to_numpy(object))  # type: ignore[call-overload]
-        if pd.api.types.infer_dtype(values) in _NUMERIC_OBJECTS and not self.is_declared_categorical(column):
+        if pd.api.types.infer_dtype(values) in _NUMERIC_OBJECTS and not self.declared_labels(column):
             return np.asarray(values, np.float64)
         return np.asarray(values)
 
@@ -161,8 +169,10 @@ class Table:
             return self.source.iloc[:, at]  # type: ignore[no-any-return]
         return pd.Series(self.source[:, at] if self.container.library == "numpy" else self.source[:, at].to_numpy())
 
-    def is_declared_categorical(self, column: int) -> bool:
-        return self.container.library != "numpy" and not isinstance(self.container.dtypes[column], str)
+    def declared_labels(self, column: int) -> list[Any]:
+        """The categories that a column's type lists, if it does."""
+        dtype = "" if self.container.library == "numpy" else self.container.dtypes[column]
+        return [] if isinstance(dtype, str) else list(dtype["categories"])
 
     def like(self, columns: np.ndarray | list[np.ndarray], keep_type: np.ndarray) -> Any:
         """A table of the same kind, with the same index and order of columns."""
@@ -192,7 +202,7 @@ class Table:
 
 def _fill_pandas(series: pd.Series, guess: np.ndarray, gap: np.ndarray) -> pd.Series:
     values, dtype = series.to_numpy(object, copy=True), series.dtype
-    values[gap] = guess[gap]
+    values[gap] = guess[gap].astype(bool) if dtype.kind == "b" else guess[gap]
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(pd.unique(values)).difference(dtype.categories, sort=False)
         dtype = series.cat.add_categories(new).dtype if len(new) else dtype

@@ -1,6 +1,6 @@
 """Models and chains as the kernels take them: float32, in padded rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,7 @@ def pad(array: np.ndarray, row_multiple: int = 1) -> np.ndarray:
 def _side(layer: Layer, bias: np.ndarray, weights: np.ndarray) -> Side:
     pairs = list(zip(layer.blocks, layer.spans, strict=True))
     blocks = np.array([(KINDS.index(block.name), span.start, span.stop) for block, span in pairs], np.int64)
-    edges = next((block.edges + span.start for block, span in pairs if isinstance(block, Categorical)), [])
+    edges: Any = next((block.edges + span.start for block, span in pairs if isinstance(block, Categorical)), [])
     return Side(blocks, np.array(edges, np.int64), pad(bias), pad(weights, LANES))
 
 

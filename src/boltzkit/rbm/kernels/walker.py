@@ -14,7 +14,7 @@ from boltzkit.compute.threads import for_each_slice
 from boltzkit.compute.vector_math import subkey
 from boltzkit.rbm.chains import Chains, Walk, Walked
 from boltzkit.rbm.kernels.draw import hidden_means
-from boltzkit.rbm.kernels.layout import Sheet, new_ledger, new_sheet, pad, sides
+from boltzkit.rbm.kernels.layout import Ledger, Sheet, new_ledger, new_sheet, pad, sides
 from boltzkit.rbm.kernels.sweep import redraw, sweep
 from boltzkit.rbm.model import Model
 
@@ -98,7 +98,7 @@ class Walker:
         steps = max(1, _UNITS_A_CALL // sum(self.widths))
 
         def work(rows: slice) -> None:
-            size, entries = rows.stop - rows.start, ledger._make(column[rows] for column in ledger)
+            size, entries = rows.stop - rows.start, Ledger._make(column[rows] for column in ledger)
             states = [None if layer is None else layer[rows] for layer in chains]
             with self._sheets(size) as spare:
                 sheets = _dressed(spare, plan, rows)
