@@ -67,7 +67,9 @@ class Exact:
     def __init__(self, model):
         (self.v, v_measure), (self.h, h_measure) = grid(model.visible), grid(model.hidden)
         self.model, self.hidden_terms = model, h_measure + self.h @ model.hidden_bias
-        table = (v_measure + self.v @ model.visible_bias)[:, None] + self.hidden_terms + self.v @ model.weights @ self.h.T
+        table = (
+            (v_measure + self.v @ model.visible_bias)[:, None] + self.hidden_terms + self.v @ model.weights @ self.h.T
+        )
         self.log_z = logsumexp(table)
         self.joint = np.exp(table - self.log_z)
 
@@ -80,7 +82,9 @@ class Exact:
         """The largest error, in standard errors, among the means and pair products of independent samples."""
         chances, expected, found = self.joint.sum(1), _statistics(self.v), _statistics(np.asarray(visible, float))
         mean = chances @ expected
-        error = np.sqrt((chances @ (expected - mean) ** 2 + 4 / len(visible)) / len(visible))  # rare events are not normal
+        error = np.sqrt(
+            (chances @ (expected - mean) ** 2 + 4 / len(visible)) / len(visible)
+        )  # rare events are not normal
         return np.max(np.abs(found.mean(0) - mean) / error)
 
 

@@ -7,6 +7,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.mixture import GaussianMixture
 
 from boltzkit import GaussianRBM
+from tests.rbm.support import nearest_shares
 
 NOISE = np.array([0.1, 0.2, 0.4, 0.8, 0.05, 0.3, 0.15, 0.5])
 
@@ -21,8 +22,13 @@ def quick(**parameters):
     return GaussianRBM(**{"n_components": 8, "n_iter": 20, "random_state": 0, **parameters})
 
 
-def test_unequal_noise_is_recovered(rows):
-    np.testing.assert_allclose(GaussianRBM(random_state=0).fit(rows).sigma_, NOISE, rtol=0.1)
+@pytest.mark.parametrize("shares", [[0.7, 0.3], [0.4, 0.3, 0.2, 0.1]])
+def test_clusters_with_unequal_noise(shares):
+    random, noise = np.random.default_rng(0), np.geomspace(0.2, 1, 10)
+    centres, which = 2 * random.normal(size=(len(shares), 10)), random.choice(len(shares), 3000, p=shares)
+    rbm = GaussianRBM(random_state=0).fit(centres[which] + noise * random.normal(size=(3000, 10)))
+    np.testing.assert_allclose(rbm.sigma_, noise, rtol=0.1)
+    np.testing.assert_allclose(nearest_shares(rbm.sample(2000), centres), shares, atol=0.05)
 
 
 def test_defaults_beat_a_mixture_on_real_measurements():
@@ -38,7 +44,9 @@ def test_the_public_parameters_give_the_documented_energy(rows):
     np.testing.assert_allclose(rbm.free_energy(v), energy, atol=1e-6)
     np.testing.assert_allclose(rbm.score_samples(v), -energy - rbm.log_partition().value, atol=1e-6)
     hidden = rbm.transform(v)
-    np.testing.assert_allclose(rbm.reconstruct(v), rbm.intercept_visible_ + rbm.sigma_ * (hidden @ rbm.components_), atol=1e-4)
+    np.testing.assert_allclose(
+        rbm.reconstruct(v), rbm.intercept_visible_ + rbm.sigma_ * (hidden @ rbm.components_), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("whiten", [False, True])

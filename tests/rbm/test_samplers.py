@@ -83,7 +83,9 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
     shapes = (visible.size, hidden.size), visible.size, hidden.size
     model = Model(visible, hidden, *(random.normal(size=shape) * 0.3 for shape in shapes))
     start = draw_base(model, flat(model), n_rows, 0)
-    known = np.repeat(random.random((n_rows, len(visible.first_units))) < 0.3, np.diff([*visible.first_units, visible.size]), 1)
+    known = np.repeat(
+        random.random((n_rows, len(visible.first_units))) < 0.3, np.diff([*visible.first_units, visible.size]), 1
+    )
     one, two = (Engine(n).walk(model, start, Walk(np.ones(40), 0, known=known)).chains.visible for n in (1, 2))
     np.testing.assert_array_equal(one, two)
     np.testing.assert_array_equal(one[known], start.visible.astype(np.float32)[known])

@@ -24,7 +24,9 @@ def test_scores_are_normalised_log_likelihoods():
 def test_pseudo_likelihood():
     rbm, states = binary_rbm(7, 5), all_bits(7)
     own = log_probabilities(rbm, states)
-    each = np.stack([own - np.logaddexp(own, log_probabilities(rbm, states ^ flip)) for flip in np.eye(7, dtype="u1")], 1)
+    each = np.stack(
+        [own - np.logaddexp(own, log_probabilities(rbm, states ^ flip)) for flip in np.eye(7, dtype="u1")], 1
+    )
     np.testing.assert_allclose(rbm.pseudo_log_likelihood(states), each.sum(1), atol=1e-9)
     assert np.isclose(rbm.pseudo_log_likelihood(states, exact=False)[:, None], 7 * each).any(1).all()
 

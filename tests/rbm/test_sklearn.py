@@ -22,7 +22,9 @@ EXCEPTIONS = {
 
 
 def is_out_of_range(error):
-    return error is not None and ("need values in [0, 1]" in str(error) or is_out_of_range(error.__cause__ or error.__context__))
+    return error is not None and (
+        "need values in [0, 1]" in str(error) or is_out_of_range(error.__cause__ or error.__context__)
+    )
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

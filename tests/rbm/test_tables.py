@@ -57,7 +57,9 @@ def test_impute_fills_only_the_gaps(table):
 
 
 def test_polars_in_and_out(table):
-    frame = pl.from_pandas(with_gaps(table)[0]).with_columns(pl.col("soil").cast(pl.String).cast(pl.Enum(["sand", "loam", "clay"])))
+    frame = pl.from_pandas(with_gaps(table)[0]).with_columns(
+        pl.col("soil").cast(pl.String).cast(pl.Enum(["sand", "loam", "clay"]))
+    )
     rbm = quick(n_iter=5).fit(frame)
     assert rbm.sample(5).schema == rbm.impute(frame).schema == frame.schema
     assert rbm.impute(frame).null_count().sum_horizontal().item() == 0
@@ -81,7 +83,9 @@ def test_an_unseen_label_is_named(table):
         quick(n_iter=1).fit(table).score(table.replace({"kind": {"ash": "oak"}}))
 
 
-@pytest.mark.parametrize("identifier", [lambda n: f"tree {n}", lambda n: pd.Timestamp(2020, 1, 1) + pd.Timedelta(days=n)])
+@pytest.mark.parametrize(
+    "identifier", [lambda n: f"tree {n}", lambda n: pd.Timestamp(2020, 1, 1) + pd.Timedelta(days=n)]
+)
 def test_an_identifier_is_left_out_and_left_alone(table, identifier):
     table["tag"] = list(map(identifier, range(len(table))))
     with pytest.warns(UserWarning, match="'tag' is left out"):
@@ -128,7 +132,9 @@ def test_classifier_predicts_from_the_joint_model(table, tmp_path):
     features = with_gaps(table.drop(columns="kind"))[0]
     classifier = RBMClassifier(6, n_iter=100, random_state=0).fit(features, table.kind)
     joint = np.stack([classifier.rbm_.score_samples(features.assign(**{"(label)": code})) for code in range(3)], 1)
-    np.testing.assert_allclose(classifier.predict_proba(features), np.exp(joint) / np.exp(joint).sum(1)[:, None], atol=1e-6)
+    np.testing.assert_allclose(
+        classifier.predict_proba(features), np.exp(joint) / np.exp(joint).sum(1)[:, None], atol=1e-6
+    )
     assert classifier.score(features, table.kind) > 0.9
     classifier.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(features), classifier.predict(features))

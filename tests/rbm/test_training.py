@@ -86,7 +86,9 @@ def test_partial_fit(digits, chunk):
 
 def test_sparse_clusters_without_a_dense_copy():
     random, which = np.random.default_rng(0), np.arange(300) % 3
-    rows = sparse.csr_array(random.random((300, 3000)) < np.where(np.arange(3000) // 200 == which[:, None], 0.06, 0.001))
+    rows = sparse.csr_array(
+        random.random((300, 3000)) < np.where(np.arange(3000) // 200 == which[:, None], 0.06, 0.001)
+    )
     rows.toarray = rows.todense = None
     features = BernoulliRBM(16, random_state=0).fit(rows).transform(rows)
     assert adjusted_rand_score(which, KMeans(3, n_init=5, random_state=0).fit_predict(features)) > 0.9
@@ -103,7 +105,18 @@ def test_bytes_are_not_copied_to_floats():
 
 
 @pytest.mark.parametrize(
-    "form", [bool, np.int64, np.float16, np.float32, np.float64, ">f8", np.asfortranarray, sparse.csc_matrix, np.ndarray.tolist]
+    "form",
+    [
+        bool,
+        np.int64,
+        np.float16,
+        np.float32,
+        np.float64,
+        ">f8",
+        np.asfortranarray,
+        sparse.csc_matrix,
+        np.ndarray.tolist,
+    ],
 )
 def test_the_container_does_not_change_the_model(digits, form):
     rows = digits.train[:300]
@@ -113,7 +126,12 @@ def test_the_container_does_not_change_the_model(digits, form):
 
 @pytest.mark.parametrize(
     ("values", "words"),
-    [([0, 255], "0 to 255.*Divide by 255"), ([0, 16], "Divide by 16"), ([-1, 1], "-1 to 1.*spin"), ([0, np.inf], "infinity")],
+    [
+        ([0, 255], "0 to 255.*Divide by 255"),
+        ([0, 16], "Divide by 16"),
+        ([-1, 1], "-1 to 1.*spin"),
+        ([0, np.inf], "infinity"),
+    ],
 )
 def test_values_outside_the_unit_range(values, words):
     with pytest.raises(ValueError, match=words):

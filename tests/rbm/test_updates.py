@@ -43,7 +43,9 @@ def differences(objective, arrays):
         for at in np.ndindex(array.shape):
             step = np.zeros_like(array)
             step[at] = 1e-5
-            found[name][at] = (objective(**{**arrays, name: array + step}) - objective(**{**arrays, name: array - step})) / 2e-5
+            found[name][at] = (
+                objective(**{**arrays, name: array + step}) - objective(**{**arrays, name: array - step})
+            ) / 2e-5
     return found
 
 
@@ -65,7 +67,9 @@ def some_rows(model):
 @pytest.mark.parametrize(("visible", "hidden"), PAIRINGS)
 def test_gradient_formulas_are_exact(visible, hidden, monkeypatch):
     """The gradient is linear in its negative samples, so their exact average is one over single states."""
-    monkeypatch.setattr("tests.rbm.support.grid", lambda layer: grid(layer, 36 if layer.blocks[0].name == "relu" else 14))
+    monkeypatch.setattr(
+        "tests.rbm.support.grid", lambda layer: grid(layer, 36 if layer.blocks[0].name == "relu" else 14)
+    )
     model = small_model(visible, hidden)
     rows, exact, rule = some_rows(model), Exact(model), PLAIN._replace(learn_sigma=not model.visible.is_discrete)
     updater = Engine(compiled=False).updater(replace(learner_of(model, rule, []), model=model), rule, 1)
@@ -84,7 +88,9 @@ def test_long_run_gradient_agrees_with_the_exact_one(engine, method):
     betas = betas_of(method, 12)
     found = update(engine, learner_of(model, rule, np.zeros((n * (method != "cd"), 2))), rule, rows, betas)
     for name, expected in exact_gradient(model, rows[:5]).items():
-        np.testing.assert_allclose(found[name], expected, atol=(8 if name == "log_sigma" else 4.5) / np.sqrt(n), err_msg=name)
+        np.testing.assert_allclose(
+            found[name], expected, atol=(8 if name == "log_sigma" else 4.5) / np.sqrt(n), err_msg=name
+        )
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -131,7 +137,9 @@ def test_engines_take_the_same_steps(other, options, sizes):
     (n_visible, n_hidden, n_rows), random = sizes, np.random.default_rng(0)
     visible = Layer(Bernoulli(n_visible - 3), Categorical([3]))
     bias = np.r_[random.choice([-40, 40], n_visible - 3), 40, 0, 0]
-    model = Model(visible, Layer(Bernoulli(n_hidden)), random.normal(size=sizes[:2]) / 10, bias, random.normal(size=n_hidden))
+    model = Model(
+        visible, Layer(Bernoulli(n_hidden)), random.normal(size=sizes[:2]) / 10, bias, random.normal(size=n_hidden)
+    )
     rows, rule = random.random((n_rows, n_visible)) ** 4, PLAIN._replace(batch_size=n_rows + 2, **options)
     learners = [learner_of(model, rule, np.zeros((7, n_hidden))) for _ in range(2)]
     expected, found = (

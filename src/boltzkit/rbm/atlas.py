@@ -70,6 +70,8 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     own = _means(engine, model, hidden_anchors, key)
     base = _base_of(model, own, np.ones(len(hidden_anchors), bool))
     found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
+    if not model.visible.is_discrete:
+        found = np.concatenate([found, _dropped_from_afar(engine, model, own[0], derive(key, "afar"))])
     means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, found, key), strict=True)]
     anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
     centres = _cluster(means[0], key)
@@ -133,6 +135,15 @@ def _rows_of(bases: Base, rows: np.ndarray) -> Base:
 def _annealed(engine: Engine, model: Model, base: Base, n_chains: int, n_steps: int, key: int) -> Chains:
     plan = Walk(np.linspace(0, 1, n_steps + 1), key, base)
     return engine.walk(model, draw_base(model, base, n_chains, key), plan).chains
+
+
+def _dropped_from_afar(engine: Engine, model: Model, visible_means: np.ndarray, key: int) -> np.ndarray:
+    """Gaussian units can have heavy modes outside the data, which chains from the middle never reach."""
+    random, span = generator(key), model.visible.continuous
+    one, other, third = random.choice(visible_means, (3, _EXPLORERS))
+    one[:, span] += (other - third)[:, span] * random.uniform(0.5, 2, (_EXPLORERS, 1))
+    one[::2, span] += 2 * visible_means[:, span].std(0) * random.standard_normal(one[::2, span].shape)
+    return np.asarray(engine.walk(model, Chains(one), Walk(np.ones(_SCOUTING_STEPS // 2), key)).chains.hidden)
 
 
 def _completed(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> Chains:

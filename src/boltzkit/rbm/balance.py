@@ -8,6 +8,8 @@ counts in each mode then drown the gradient. So such a model is watched as it tr
 have parted, the chains are tethered to the batch and balancing alone minds the weights.
 """
 
+import math
+
 import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
@@ -19,8 +21,11 @@ from boltzkit.rbm.trainer import UPDATES_A_WATCHED_RUN, Trainer
 
 _SHARE = 0.02  # of the work of training, for each weighing
 _LEAST_UPDATES = 200  # sooner, no modes have parted
-_FIRST_LOOK, _LOOKS_WHEN_TETHERED = 150, 40
-_MOST_ROUNDS = 6
+_FIRST_LOOK, _LOOKS_WHEN_TETHERED, _LOOKS_A_CHECK = 150, 30, 3
+_CLEARLY_BETTER = 0.5
+_MOST_ROUNDS = 8
+_NOTHING = -1e12  # the log-weight of a chain that left its territory
+_SHARP, _SCORED_ROWS = 0.5, 2000
 _DATA_CELLS = 4_000_000
 _LEAST_CHAINS, _MOST_CHAINS = 16, 256  # a territory
 _LEAST_STEPS, _MOST_STEPS = 64, 2000
@@ -41,59 +46,80 @@ def balance_if_due(trainer: Trainer) -> None:
 
 def _look(trainer: Trainer) -> None:
     training = trainer.training
-    gain = _balance(trainer, 0, derive(training.key, "look", training.updates))
-    if gain > training.recipe.tethering_lag:
+    lag, is_sharp = _balance(trainer, 0, derive(training.key, "look", training.updates))
+    if is_sharp and lag > training.recipe.tethering_lag:
         training.tether()
+    training.n_looks += 1
+    if training.is_tethered and training.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
+        _balance(trainer, 0, derive(training.key, "check", training.updates))
     planned = training.updates / training.progress
     pause = max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED) if training.is_tethered else training.updates / 2
     training.next_look = training.updates + int(pause)
 
 
 def _settle(trainer: Trainer) -> None:
+    """Balance until little is gained. A change can raise a new mode, so the best model seen may be an earlier one."""
     training, model = trainer.training, trainer.training.learner.model
     sweeps = _SHARE * training.updates * training.recipe.work_of_update(model.visible.size) / sweep_cost(model)
     training.lag = 0.0
     for turn in range(_MOST_ROUNDS):
-        gain = _balance(trainer, sweeps, derive(training.key, "balance", training.updates, turn))
-        training.lag = max(training.lag, gain)
-        if gain < _GAIN_WORTH_ANOTHER_ROUND:
+        lag, _ = _balance(trainer, sweeps, derive(training.key, "balance", training.updates, turn))
+        training.lag = max(training.lag, lag)
+        if is_settled := lag < _GAIN_WORTH_ANOTHER_ROUND:
             break
+    if training.best and (not is_settled or training.best_score > training.last_score + _CLEARLY_BETTER):
+        training.restore_best()
+    training.best, training.best_score = {}, -math.inf
 
 
-def _balance(trainer: Trainer, sweeps: float, key: int) -> float:
-    """Return the nats a row that the shares were off by."""
+def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
+    """Return the nats a row that the shares were off by, and whether annealing weighs these modes well."""
     training, engine = trainer.training, trainer.engine
     model, sigma = training.result(np.float32)
     atlas = chart(engine, model, trainer.drop_anchors(), key)
     training.balancing_work += CHARTING_SWEEPS * sweep_cost(model)
     if atlas.n_territories == 1:
-        return 0.0
+        training.last_score = math.inf
+        return 0.0, False
     rows = trainer.rows.sample(max(2000, _DATA_CELLS // sum(model.weights.shape)), training.key)
-    territory = atlas.territory_of((rows.take(slice(None)) / sigma).astype(np.float32))
-    counts = np.bincount(
-        territory, None if rows.weights is None else rows.weights / rows.weights.mean(), len(atlas.bases[0])
-    )
+    states = (rows.take(slice(None)) / sigma).astype(np.float32)
+    weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+    counts = np.bincount(atlas.territory_of(states), weights, atlas.n_territories)
+    training.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
     n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
     homes = np.repeat(np.arange(atlas.n_territories), n_chains)
     path = Path(int(np.clip(sweeps / len(homes), _LEAST_STEPS, _MOST_STEPS)))
-    log_weights = atlas.anneal(engine, model, homes, path, key).log_weights.reshape(-1, n_chains)
-    wanted, log_shares = _shares(log_weights, counts)
-    gain = float(wanted @ (np.log(wanted) - log_shares))
-    if gain > 1e-4:
-        change = Mixture(model, atlas.bases, wanted, log_shares).best_change(gain < _MOST_GAIN_BY_WEIGHTS)
-        training.shift(change._asdict())
     training.balancing_work += len(homes) * path.n_steps * sweep_cost(model)
-    return gain
+    log_weights = atlas.anneal(engine, model, homes, path, key).log_weights.reshape(-1, n_chains)
+    masses, variances = _masses(log_weights)
+    wanted, log_shares = _shares(masses, variances, counts)
+    lag = float(wanted @ (np.log(wanted) - log_shares))
+    log_masses = -model.free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
+    score = np.average(log_masses, weights=None if weights is None else weights[:_SCORED_ROWS]) - logsumexp(masses)
+    is_sharp = bool(wanted @ variances < _SHARP)
+    training.note_score(float(score), may_keep=is_sharp)
+    if lag > 1e-4:
+        training.shift(
+            Mixture(model, atlas.bases, wanted, log_shares).best_change(lag < _MOST_GAIN_BY_WEIGHTS)._asdict()
+        )
+    return lag, is_sharp
 
 
-def _shares(log_weights: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each territory's log-mass, and its squared error, which includes the bias of very uneven weights."""
+    n, log_weights = log_weights.shape[1], np.maximum(log_weights, _NOTHING)
+    arrivals = (row[row > _NOTHING] for row in log_weights)
+    spreads = np.array([(row.max() - np.median(row)) / 1.8 if len(row) else 0 for row in arrivals])
+    bias = np.maximum(spreads**2 / 2 - math.log(n), 0)
+    return logsumexp(log_weights) - math.log(n), np.sum(softmax(log_weights) ** 2, axis=1).clip(max=1) - 1 / n + bias**2
+
+
+def _shares(masses: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each territory's share of the data, and the log of its share of the model.
 
     The second is drawn towards the first as far as noise explains.
     """
-    reached = np.isfinite(log_weights).any(1)
-    log_weights = np.where(reached[:, None], np.maximum(log_weights, -1e300), 0)
-    masses, variance = logsumexp(log_weights), np.sum(softmax(log_weights) ** 2, axis=1) - 1 / log_weights.shape[1]
+    reached = masses > _NOTHING / 2
     wanted, trusted = (counts + 0.1) / np.sum(counts + 0.1), reached & (counts > 0)
     if not trusted.any():
         return wanted, np.log(wanted)
@@ -102,5 +128,5 @@ def _shares(log_weights: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np
     # A mode without data needs no lifting, however light it is.
     wanted = np.where(counts > 0, wanted, wanted * np.exp(np.clip(excess, -50, 0)))
     excess = np.where(counts > 0, excess, np.maximum(excess, 0))
-    log_shares = np.log(wanted) + excess * excess**2 / (excess**2 + np.maximum(variance, 1e-9))
+    log_shares = np.log(wanted) + excess * excess**2 / (excess**2 + np.maximum(variances, 1e-9))
     return wanted / wanted.sum(), log_shares - logsumexp(log_shares)

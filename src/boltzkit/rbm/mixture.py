@@ -55,7 +55,11 @@ class Mixture:
             v_moved, h_moved = self._by_layer(shares[:, None] * (means - self.means))
             slopes = np.sum(h_overlaps * (v_moved @ v.T) + v_overlaps * (h_moved @ h.T), axis=0)
             slopes += (shares - self.wanted) @ overlaps + spoiling @ multiples
-            value = logsumexp(masses) - shift @ self.target - (self.wanted @ overlaps - multiples @ spoiling / 2) @ multiples
+            value = (
+                logsumexp(masses)
+                - shift @ self.target
+                - (self.wanted @ overlaps - multiples @ spoiling / 2) @ multiples
+            )
             return float(value), np.r_[shares @ means - self.target, slopes @ scales]
 
         best = minimize(loss, np.zeros(n + scales.shape[1]), jac=True, method="L-BFGS-B", options=_SOLVER).x
@@ -72,7 +76,9 @@ class Mixture:
         """The cost of the correlations that the multiples make within modes, and axes that even out all costs."""
         signs = np.resize([1e-2, -1e-2], self.units.size)  # equal steps would leave a softmax unchanged
         variances = np.abs(self.wanted @ (self.units.mean(self.fields + signs) - self.means) / signs)
-        v_spread, h_spread = ((layer * each) @ layer.T for layer, each in zip((v, h), self._by_layer(variances), strict=True))
+        v_spread, h_spread = (
+            (layer * each) @ layer.T for layer, each in zip((v, h), self._by_layer(variances), strict=True)
+        )
         v_reach, h_reach = ((layer @ layer.T * self.wanted) @ layer @ layer.T for layer in (v, h))
         sizes, axes = np.linalg.eigh(v_spread * h_spread + v_spread * h_reach + h_spread * v_reach)
         return v_spread * h_spread, axes / np.sqrt(np.abs(sizes) + 1e-6 * sizes.max() + 1e-30)

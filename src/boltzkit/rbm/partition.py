@@ -19,7 +19,8 @@ from boltzkit.rbm.units import Gaussian
 MOST_EXACT_TERMS = 2**27
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
 _MOST_WORK = 1.5e10
-_LEAST_CHAINS = 24
+_LEAST_CHAINS, _MOST_CHAINS = 24, 2000
+_EVEN_WEIGHTS = 0.5  # the variance of log-weights, both ways together
 _WANTED_ERROR, _WANTED_DRIFT = 0.08, 0.15
 _NEGLIGIBLE = 7  # nats
 _FINE_ERROR, _LITTLE_WORK = 0.015, 1.2e9
@@ -103,7 +104,7 @@ def annealed_log_partition(
     def measure(at: int, path: Path, size: int) -> None:
         paths[at], sizes[at], before = path, size, parts[at, 0] if sizes[at] else None
         homes = np.full(size, at)
-        parts[at], variances[at] = _both_ways(engine, model, atlas, homes, path, derive(key, at, path.n_steps))
+        parts[at], variances[at] = _both_ways(engine, model, atlas, homes, path, derive(key, at, path.n_steps, size))
         earlier[at] = parts[at, 0] - 4 * parts[at, 3] if before is None else before
 
     for at in range(count):
@@ -121,12 +122,15 @@ def annealed_log_partition(
         settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
         steady = abs(drifts.sum()) <= _WANTED_DRIFT
         worst = int(np.argmax(errors + np.abs(gaps) / 4 + np.abs(drifts) / 2))
-        size = int(min(n_chains, max(sizes[worst], 2 * n_chains * shares[worst, 0])))
+        size = int(max(sizes[worst], min(n_chains, 2 * n_chains * shares[worst, 0])))
         steps, spent = paths[worst].n_steps, step_cost * float(sizes @ [path.n_steps for path in paths])
         more = int(min(4 * steps, _MOST_STEPS, steps + (most_work - spent) / (step_cost * size)))
         worth_refining = error > _FINE_ERROR and spent + 3 * steps * size * step_cost < _LITTLE_WORK
         if n_steps or more < 2 * steps or (settled and steady and not worth_refining):
             return LogPartition(value, forward, reverse, error, False, settled, max(path.n_steps for path in paths))
+        if variances[worst].sum() < _EVEN_WEIGHTS and sizes[worst] < _MOST_CHAINS:
+            # What doubt is left comes from the few chains, not from the path.
+            more, size = steps, max(size, sizes[worst] * (more // steps))
         measure(worst, paths[worst].adapted(variances[worst], more), size)
 
 

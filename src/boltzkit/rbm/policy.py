@@ -178,7 +178,9 @@ class Policy:
         self.spent += CHARTING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * work)
         settings = {name: getattr(training.recipe, name) for name in ("learning_rate", "l1", "chain_lifetime")}
-        self.trials.append({**settings, "tethered": training.is_tethered, "updates": training.updates, **verdict._asdict()})
+        self.trials.append(
+            {**settings, "tethered": training.is_tethered, "updates": training.updates, **verdict._asdict()}
+        )
         return verdict
 
     def _neighbours(self, best: Candidate, verdict: Verdict, before: Candidate, training: Training) -> list[Candidate]:
@@ -197,7 +199,7 @@ class Policy:
         else:
             moves = [(recipe, longer), (faster, updates), (firmer, updates), (looser, updates), (slower, updates)]
             moves.append((recipe, shorter))
-        if training.is_tethered:
+        if training.is_tethered and recipe.chain_lifetime:
             moves.insert(1, (replace(recipe, tethering_lag=math.inf), updates))
         elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.tethering_lag < math.inf:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))

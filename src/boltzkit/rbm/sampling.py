@@ -77,8 +77,10 @@ def _survey(engine: Engine, model: Model, atlas: Atlas, n_steps: int | None) -> 
             pilot = atlas.anneal(engine, model, homes, path, path.n_steps)
             weights = softmax(np.maximum(pilot.log_weights, -1e300)).reshape(-1, each)
             shares = weights.sum(1)
-            # One less than the chains that it takes to make one independent sample.
-            waste = np.sum(each * np.sum(weights**2, axis=1) / np.maximum(shares, 1e-300)) - 1
+            # One less than the chains that it takes to make one independent sample. Those that left their
+            # territory do not count, since a longer path would lose no fewer.
+            arrived = np.isfinite(pilot.log_weights).reshape(-1, each).sum(1)
+            waste = np.sum(arrived * np.sum(weights**2, axis=1) / np.maximum(shares, 1e-300)) - 1
             if waste < _WANTED_WASTE or path.n_steps >= most:
                 break
             path = path.adapted(pilot.variances, min(3 * path.n_steps, most))

@@ -17,7 +17,7 @@ MOST_WEIGHTS = 1_000_000_000
 UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
 _CHAIN_LIFETIME = 200
-_FEW_GAUSSIANS = {"adam": 200, "sgd": 4}
+_FEW_WEIGHTS = 4000
 _LONGEST_SCHEDULE = 10_000
 
 Check = tuple[Callable[[Any], bool], str]
@@ -145,9 +145,10 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         * {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}[settings["hidden"]]
     )
     rate = 0.01 if optimizer == "adam" else 0.2 * (1 - float(np.max(settings["momentum"])))
-    # A Gaussian unit's weights have farther to go, since they grow as σ shrinks; but many such units act as one.
-    n_gaussian = visible.continuous.stop - visible.continuous.start
-    rate *= min(2.5 if optimizer == "adam" else 0.5, (_FEW_GAUSSIANS[optimizer] / n_gaussian) ** 0.5) if n_gaussian else 1
+    if n_gaussian := visible.continuous.stop - visible.continuous.start:
+        # Their weights must grow as σ shrinks, and the fewer they are, the farther each has to go.
+        few = math.sqrt(_FEW_WEIGHTS / (n_gaussian * n_components))
+        rate *= float(np.clip(few, 1, 8)) if optimizer == "adam" else min(0.5, few / 5)
     discriminative_weight = given("discriminative_weight", max(1.0, len(visible.first_units) / 10))
     rate /= math.sqrt(1 + discriminative_weight) if optimizer == "sgd" else 1
     learning_rate = given("learning_rate", rate * calm * min(1.0, (300_000 / (visible.size * n_components)) ** 0.5))
@@ -179,7 +180,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         ),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
-        balancing=is_auto(settings["method"]) and not streaming,
+        # Whoever gives both the method and the rate gets the textbook algorithm.
+        balancing=(is_auto(settings["method"]) or is_auto(settings["learning_rate"])) and not streaming,
         max_time=None if streaming else settings["max_time"],
     )
 

@@ -98,7 +98,8 @@ class Trainer:
             picks[:_FAR_ANCHORS] = far_apart(states, [0], _FAR_ANCHORS)
         walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(_SWEEPS_TO_FORGET + 1), key))
         kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
-        training.anchors = np.concatenate([*kept, walked.chains.hidden], dtype=np.float32)
+        strays = [] if training.strays is None or count < N_ANCHORS else [training.strays]
+        training.anchors = np.concatenate([*kept, walked.chains.hidden, *strays], dtype=np.float32)
         return training.anchors
 
     def remember_gaps(self) -> None:

@@ -18,6 +18,7 @@ from boltzkit.rbm.units import Layer
 from boltzkit.rbm.update import LEARNED, Learner, Rule, Updater
 
 _FIRST_WEIGHT_SPREAD = 0.01
+_MOST_STRAYS = 48
 _FIRST_ACTIVITY = {"bernoulli": 0.15, "spin": -0.7, "relu": 0.4, "gaussian": 0.0}
 
 
@@ -47,6 +48,7 @@ class Training:
     n_averaged: int = 0
     anchors: np.ndarray | None = None
     """Hidden states of chains that started at rows of the data, and have had time to forget them."""
+    strays: np.ndarray | None = None
     gap_values: np.ndarray | None = None
     """The latest draws for the data's gaps, while a plan is unfinished."""
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -58,6 +60,11 @@ class Training:
     """The nats a row that the last balancing of modes gained: how far the chains had fallen behind."""
     is_tethered: bool = False
     next_look: int = 0
+    n_looks: int = 0
+    best: dict[str, np.ndarray] = field(default_factory=dict)
+    """The parameters that balancing has scored highest."""
+    best_score: float = -math.inf
+    last_score: float = math.inf
     balancing_work: float = 0.0
     was_edited: bool = False
     """The user has changed the estimator's parameters since they were published."""
@@ -133,7 +140,7 @@ class Training:
 
     def result(self, dtype: Any = np.float64) -> Scaled:
         """The model so far, with averaged parameters once averaging has begun."""
-        arrays = self.averages or {name: self.learner.parameter(name) for name in LEARNED}
+        arrays = self._outcome()
         model = Model(*self.layers, *(arrays[name] for name in PARAMETERS)).astype(dtype)
         return Scaled(model, np.exp(arrays["log_sigma"].astype(np.float64)))
 
@@ -145,6 +152,23 @@ class Training:
         """From now on, each update's chains start at its batch."""
         if not self.is_tethered:
             self.is_tethered, self.updater = True, None
+
+    def keep_strays(self, hidden: np.ndarray, territories: np.ndarray, is_empty: np.ndarray) -> None:
+        """Remember two states of each mode that has no data, lest it grow back unseen."""
+        found = [hidden[territories == empty][-2:] for empty in np.flatnonzero(is_empty)]
+        self.strays = np.concatenate([*found, hidden[:0] if self.strays is None else self.strays])[:_MOST_STRAYS]
+
+    def note_score(self, score: float, may_keep: bool) -> None:
+        self.last_score = score
+        if may_keep and score > self.best_score:
+            self.best, self.best_score = {name: array.copy() for name, array in self._outcome().items()}, score
+
+    def restore_best(self) -> None:
+        now = self._outcome()
+        self.shift({name: best - now[name] for name, best in self.best.items()})
+
+    def _outcome(self) -> dict[str, np.ndarray]:
+        return self.averages or {name: self.learner.parameter(name) for name in LEARNED}
 
     def rule(self) -> Rule:
         rule = self.recipe.rule()

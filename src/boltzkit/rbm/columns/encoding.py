@@ -191,7 +191,10 @@ class Encoding:
                     f"Spin units need -1 or 1, but column {table.name(column)!r} has {other[0]:g}. "
                     "For 0/1 data use Bernoulli units."
                 )
-        return bool(cells.dtype.kind == "f" and cells.size and np.isnan(cells.max()))
+        if cells.dtype.kind != "f" or not cells.size or not np.isnan(cells.max()):
+            return False
+        columns = values.indices[np.isnan(cells)] if sparse.issparse(values) else np.isnan(values.max(0))
+        return bool((self.types[columns] != "ignore").any())
 
     def _to_units(self, values: np.ndarray) -> np.ndarray:
         units = np.zeros((len(values), self.layer.size))
