@@ -18,7 +18,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 def subroutine(function: Callable[..., Any]) -> Any:
-    """Compile a function that only kernels call."""
+    """Compile a function that only kernels call. A call copies every array's header, so give it many rows."""
     return numba.njit(**_INTERNAL)(function)
 
 

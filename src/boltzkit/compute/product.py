@@ -87,7 +87,7 @@ else:
         return count
 
 
-@subroutine
+@inline
 def accept(left: Any, row: int, product_is_current: bool) -> None:
     """Take a row's incoming values, and choose the cheapest way to bring its product up to date."""
     non_zero = changed = 0
@@ -111,6 +111,13 @@ def accept(left: Any, row: int, product_is_current: bool) -> None:
             at = (np.uint64(row), entry)
             left.incoming[at] = left.incoming[at[0], left.positions[at]]
     left.counts[row], left.forms[row] = count, form
+
+
+@subroutine
+def accept_rows(left: Any, first: int, last: int) -> None:
+    """`accept`, for rows whose products must be made afresh."""
+    for row in range(first, last):
+        accept(left, row, False)
 
 
 @inline

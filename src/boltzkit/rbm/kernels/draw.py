@@ -46,7 +46,7 @@ def _choose_labels(edges: Any, scores: Any, row: int) -> None:
         store(scores, (row, column), where(load(scores, (row, column)) == np.inf, 1.0, 0.0))
 
 
-@subroutine
+@inline
 def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
     """Sample a row's incoming state from its inputs."""
     drawn, base_row = sheet.states.incoming, min(row, len(sheet.base) - 1)
@@ -75,17 +75,18 @@ def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
 
 
 @subroutine
-def hidden_means(side: Any, sheet: Any, row: int, means: Any, target: int) -> None:
-    """Write the means of a hidden row, whose layer is one block, to means[target]."""
+def hidden_means(side: Any, sheet: Any, rows: Any, first: int, last: int, means: Any) -> None:
+    """Set means[first:last] to the means of rows[first:last] of a hidden layer, which is one block."""
     kind, width = side.blocks[0, 0], sheet.states.width
-    for column in range(0, width, LANES):
-        mean = load(sheet.inputs, (row, column)) + load(side.bias, column)
-        if kind == BERNOULLI:
-            mean = sigmoid(mean)
-        elif kind == SPIN:
-            mean = 2.0 * sigmoid(2.0 * mean) - 1.0
-        store(means, (target, column), mean)
-    store(means, (target, width), fill(0.0))
+    for target in range(first, last):
+        for column in range(0, width, LANES):
+            mean = load(sheet.inputs, (rows[target], column)) + load(side.bias, column)
+            if kind == BERNOULLI:
+                mean = sigmoid(mean)
+            elif kind == SPIN:
+                mean = 2.0 * sigmoid(2.0 * mean) - 1.0
+            store(means, (target, column), mean)
+        store(means, (target, width), fill(0.0))
 
 
 @subroutine

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.compute.jit import inline, subroutine
-from boltzkit.compute.product import Operand, accept, multiply
+from boltzkit.compute.product import Operand, accept_rows, multiply
 from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, sum_lanes, transpose, where
 from boltzkit.compute.vector_math import exp, maximum
 from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, SQUARE_DECAY
@@ -57,7 +57,7 @@ def _direction(
     return direction
 
 
-@subroutine
+@inline
 def _vector_direction(table: Any, source: int, memory: int, column: int, rule: Any, momentum: Any) -> Any:
     return _direction(
         load(table, (source, column)), rule, momentum, table, (memory, column), table, (memory + 1, column)
@@ -140,8 +140,7 @@ def find_gradient(
         store(table, (SIGMA_GRADIENT, unit), squares - total * load(visible.bias, unit))
         for member in range(0, columns.width, LANES):
             transpose(v.states.values, memory.members, member, unit, columns.incoming, unit - first)
-    for row in range(last - first):
-        accept(columns, row, row < 0)
+    accept_rows(columns, first - first, last - first)
     multiply(columns, first - first, last - first, memory.pull, width, gradient)
 
 
@@ -164,11 +163,11 @@ def step_block(
         _step_weights(visible.weights, memory, rule, gradient, unit - first, unit, block, width, rates)
     mirror(visible, hidden, memory.numbers, first, last)
     for unit in range(first, last, LANES):
-        change = _vector_direction(table, np.int64(GRADIENT), np.int64(VELOCITY), unit, rule, momentum) * rate
+        change = _vector_direction(table, GRADIENT, VELOCITY, unit, rule, momentum) * rate
         change = where(lane_numbers() < last - unit, change - load(table, (SHIFT, unit)), 0.0)
         store(visible.bias, unit, load(visible.bias, unit) + change)
         if rule.learn_sigma:
-            change = _vector_direction(table, np.int64(SIGMA_GRADIENT), np.int64(SIGMA_VELOCITY), unit, rule, momentum)
+            change = _vector_direction(table, SIGMA_GRADIENT, SIGMA_VELOCITY, unit, rule, momentum)
             log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit)) * sigma_rate
             log_sigma = maximum(log_sigma, load(table, (LEAST_LOG_SIGMA, unit)))
             store(table, (LOG_SIGMA, unit), log_sigma)
@@ -179,7 +178,7 @@ def step_block(
 def learn_hidden_bias(hidden: Any, memory: Any, rule: Any, width: int, rates: Any) -> None:
     rate, _, momentum, _ = rates
     for column in range(0, width, LANES):
-        change = _vector_direction(memory.hidden, np.int64(GRADIENT), np.int64(VELOCITY), column, rule, momentum) * rate
+        change = _vector_direction(memory.hidden, GRADIENT, VELOCITY, column, rule, momentum) * rate
         for block in range(len(memory.shifts)):
             change -= load(memory.shifts, (block, column))
             store(memory.shifts, (block, column), fill(0.0))

@@ -14,7 +14,7 @@ from boltzkit.rbm.kernels.draw import draw
 _REFRESH = 32  # sweeps between full products, so that rounding in the running inputs stays small
 
 
-@subroutine
+@inline
 def _advantage(visible: Any, hidden: Any, v: Any, h: Any, row: int) -> Any:
     """The log-ratio of the model's unnormalised density to the base's."""
     total = fill(0.0)
@@ -57,11 +57,12 @@ def redraw(
     side: Any, sheet: Any, ledger: Any, first: int, last: int, ladder: Any, beta: float, key: Any, current: bool
 ) -> None:
     """Draw one layer of some chains. `current` says that the other layer's inputs match the old states."""
-    for bottom in range(first, last, len(ladder)):
-        for rung in range(len(ladder)):
-            row = bottom + rung
-            draw(side, sheet, row, beta * ladder[rung], subkey(key, ledger.streams[row]))
-            accept(sheet.states, row, current)
+    rung = 0
+    for row in range(first, last):
+        draw(side, sheet, row, beta * ladder[rung], subkey(key, ledger.streams[row]))
+        rung = rung + 1 if rung + 1 < len(ladder) else 0
+    for row in range(first, last):
+        accept(sheet.states, row, current)
 
 
 @subroutine

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.jit import kernel, subroutine
-from boltzkit.compute.product import accept, multiply, new_operand, padded, round_up
+from boltzkit.compute.jit import inline, kernel, subroutine
+from boltzkit.compute.product import accept_rows, multiply, new_operand, padded, round_up
 from boltzkit.compute.simd import LANES, fill, load, store
 from boltzkit.compute.team import claim, end_phase, new_board
 from boltzkit.compute.threads import run_team
@@ -39,7 +39,7 @@ _GROUP = 64
 _WORK_WORTH_A_THREAD = 500_000  # weights times rows, an update
 
 
-@subroutine
+@inline
 def _read_row(source: Any, number: int, states: Any, row: int, table: Any) -> None:
     whole = states.width // LANES * LANES
     for column in range(0, whole, LANES):
@@ -50,15 +50,16 @@ def _read_row(source: Any, number: int, states: Any, row: int, table: Any) -> No
 
 
 @subroutine
-def _take_row(run: Any, step: int, place: int, v: Any, row: int, memory: Any) -> None:
-    """Put a row of the batch on the sheet. Past the batch's end, its rows repeat."""
+def _take_rows(run: Any, step: int, place: int, v: Any, first: int, last: int, table: Any) -> None:
+    """Put rows of the batch on the sheet, from number `place` on. Past the batch's end, its rows repeat."""
     byte_rows, float_rows, order, starts = run[:4]
-    number = order[starts[step] + place % (starts[step + 1] - starts[step])]
-    if len(byte_rows):
-        _read_row(byte_rows, number, v.states, row, memory.visible)
-    else:
-        _read_row(float_rows, number, v.states, row, memory.visible)
-    accept(v.states, row, row < 0)
+    for row in range(first, last):
+        number = order[starts[step] + (place + row - first) % (starts[step + 1] - starts[step])]
+        if len(byte_rows):
+            _read_row(byte_rows, number, v.states, row, table)
+        else:
+            _read_row(float_rows, number, v.states, row, table)
+    accept_rows(v.states, first, last)
 
 
 @subroutine
@@ -79,16 +80,15 @@ def _sample_group(
     starts, betas, ladder, run_key, first_step = run[3:]
     key, size, count = subkey(run_key, first_step + step), rule.batch_size, starts[step + 1] - starts[step]
     first, last = size * group // groups, size * (group + 1) // groups
-    for row in range(first, last):
-        _take_row(run, step, row, v, row, memory)
+    _take_rows(run, step, first, v, first, last, memory.visible)
     multiply(v.states, first, last, visible.weights, h.states.width, h.inputs)
+    hidden_means(hidden, h, memory.members, first, last, memory.pull)
     for row in range(first, last):
-        hidden_means(hidden, h, row, memory.pull, row)
         memory.shares[row] = (row < count) * (1 + rule.discriminative_weight) / size
         if rule.discriminative_weight:
             member, rival = len(memory.pull) - size + row, len(ledger.swaps) + row
             draw_rival(visible, hidden, v, h, row, rival, subkey(key, -1 - row))
-            hidden_means(hidden, h, rival, memory.pull, member)
+            hidden_means(hidden, h, memory.members, member, member + 1, memory.pull)
             memory.shares[member] = (row < count) * -rule.discriminative_weight / size
 
     negatives = (len(ledger.swaps) - size) // len(ladder)
@@ -99,14 +99,16 @@ def _sample_group(
             for column in range(0, h.states.width, LANES):
                 store(h.inputs, (size + row, column), load(h.inputs, (row, column)))
         redraw(hidden, h, ledger, bottom, top, ladder, betas[0], subkey(key, step - step), step < 0)
-    for row in range(bottom, top if rule.chain_lifetime else bottom):
-        if ((row - size) * rule.chain_lifetime // negatives + first_step + step) % rule.chain_lifetime == 0:
-            _take_row(run, step, row - size, v, row, memory)
-            multiply(v.states, row, row + 1, visible.weights, h.states.width, h.inputs)
-            redraw(hidden, h, ledger, row, row + 1, ladder, betas[0], subkey(key, step - step), step < 0)
+    if rule.chain_lifetime:  # each update restarts the next stretch of chains
+        turn, lifetime = -(first_step + step) % rule.chain_lifetime, rule.chain_lifetime
+        start = max(bottom, size - (-turn * negatives // lifetime))
+        stop = max(start, min(top, size - (-(turn + 1) * negatives // lifetime)))
+        _take_rows(run, step, start - size, v, start, stop, memory.visible)
+        multiply(v.states, start, stop, visible.weights, h.states.width, h.inputs)
+        redraw(hidden, h, ledger, start, stop, ladder, betas[0], subkey(key, step - step), step < 0)
     sweep(visible, hidden, v, h, ledger, bottom, top, betas, ladder, key)
+    hidden_means(hidden, h, memory.members, size + first, size + last, memory.pull)
     for member in range(size + first, size + last):
-        hidden_means(hidden, h, np.int64(memory.members[member]), memory.pull, member)
         memory.shares[member] = -((member - size < count) if rule.from_batch else count / negatives) / size
 
 
@@ -165,7 +167,7 @@ def _begin(visible: Any, hidden: Any, h: Any, memory: Any, first: int) -> None:
     for row in range(first, len(h.inputs)):
         for column in range(0, h.states.width, LANES):
             store(h.states.incoming, (row, column), load(h.states.values, (row, column)))
-        accept(h.states, row, row < 0)
+    accept_rows(h.states, first, len(h.inputs))
 
 
 def _read_only(array: np.ndarray) -> np.ndarray:

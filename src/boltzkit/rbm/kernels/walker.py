@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.jit import kernel
-from boltzkit.compute.product import accept, multiply, round_up
+from boltzkit.compute.product import accept_rows, multiply, round_up
 from boltzkit.compute.random import derive
 from boltzkit.compute.threads import for_each_slice
 from boltzkit.compute.vector_math import subkey
@@ -28,9 +28,8 @@ def _walk(
     visible: Any, hidden: Any, v: Any, h: Any, ledger: Any, rows: int, fresh: bool, betas: Any, ladder: Any, key: Any
 ) -> None:
     first, never = rows * 0, rows < 0  # constants would each compile another copy of the callees
-    for row in range(rows):
-        accept(v.states, row, never)
-        accept(h.states, row, never)
+    accept_rows(v.states, first, rows)
+    accept_rows(h.states, first, rows)
     if fresh:
         multiply(v.states, first, rows, visible.weights, h.states.width, h.inputs)
         redraw(hidden, h, ledger, first, rows, ladder, betas[0], subkey(key, first), never)
@@ -38,12 +37,11 @@ def _walk(
 
 
 @kernel
-def _means(visible: Any, hidden: Any, v: Any, h: Any, rows: int) -> None:
-    for row in range(rows):
-        accept(v.states, row, rows < 0)
-    multiply(v.states, rows * 0, rows, visible.weights, h.states.width, h.inputs)
-    for row in range(rows):
-        hidden_means(hidden, h, row, h.states.values, row)
+def _means(visible: Any, hidden: Any, v: Any, h: Any, rows: Any) -> None:
+    first, last = rows[0], len(rows)
+    accept_rows(v.states, first, last)
+    multiply(v.states, first, last, visible.weights, h.states.width, h.inputs)
+    hidden_means(hidden, h, rows, first, last, h.states.values)
 
 
 def _put(sheet: Sheet, states: np.ndarray) -> None:
@@ -83,7 +81,7 @@ class Walker:
             count = rows.stop - rows.start
             with self._sheets(count) as (v, h):
                 _put(v, take(rows))
-                _means(*self.sides, v, h, count)
+                _means(*self.sides, v, h, np.arange(count))
                 means[rows] = h.states.values[:count, : self.widths[1]]
 
         self._share_out(work, len(means), 1, 1, threads)
