@@ -20,12 +20,13 @@ from boltzkit.rbm.model import Base, Model
 
 N_ANCHORS = 256
 _REGIONS = 32
-_EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 12, 48
+_EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
 _NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
-_LEAST_TRAFFIC = 0.03  # the share of its scouts that a territory may lose and stay one of its own
+_LEAST_TRAFFIC = 0.1  # the share of its scouts that a territory may lose and stay one of its own
 _EXPLORING_STEPS = 500
 _TRUST = 20  # an anchor's means are worth this many rows
-CHARTING_SWEEPS = (2 * _EXPLORERS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
+EXPLORING_SWEEPS = 3 * N_ANCHORS * _EXPLORING_STEPS
+CHARTING_SWEEPS = (2 * _EXPLORERS + N_ANCHORS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,10 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     spread = np.mean(np.sum((means[0] - centres[region]) ** 2, axis=1))
     count, owners = connected_components(cdist(centres, centres, "sqeuclidean") < _NEAR * spread)
     if count > 1:
-        homes = np.repeat(np.arange(len(centres)), _SCOUTS_A_REGION)
+        sizes = np.bincount(region)
+        homes = np.repeat(np.arange(len(centres)), sizes * N_ANCHORS // len(region) + _SCOUTS_A_REGION)
         scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
-        owners = _unite(owners, homes, _nearest(scouts.visible, centres))
+        owners = _unite(owners, homes, _nearest(scouts.visible, centres), (sizes / np.bincount(homes))[homes])
     return Atlas(anchors, base, centres, owners, bases_of(owners[region]))
 
 
@@ -98,12 +100,7 @@ def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
     Annealed chains and chains dropped in at random make a first atlas. Half are then replaced by its
     weighted samples, since many will have stuck in traps of little mass.
     """
-    flat, ends = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size)), []
-    for at, base in enumerate((flat._replace(visible=model.visible_bias), flat)):
-        ends.append(_annealed(engine, model, base, N_ANCHORS // 4, _EXPLORING_STEPS, derive(key, at)).hidden)
-        dropped = draw_base(model, base, N_ANCHORS // 4, derive(key, at, "drop"))
-        ends.append(engine.walk(model, dropped, Walk(np.ones(_EXPLORING_STEPS), derive(key, at))).chains.hidden)
-    anchors = np.concatenate(ends, dtype=np.float32)
+    anchors = _from_nowhere(engine, model, N_ANCHORS, _EXPLORING_STEPS, key)
     atlas = chart(engine, model, anchors, key)
     homes = np.sort(np.arange(N_ANCHORS) % atlas.n_territories)
     arrived = atlas.anneal(engine, model, homes, Path(_EXPLORING_STEPS), key)
@@ -111,6 +108,15 @@ def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
     parting = Walk(np.ones(_EXPLORING_STEPS), derive(key, "parting"))
     anchors[::2] = engine.walk(model, select(arrived.chains, picks), parting).chains.hidden
     return anchors
+
+
+def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> Atlas:
+    """One territory, for a model that came without data. It may miss far-off modes."""
+    hidden = _from_nowhere(engine, model, _EXPLORERS, n_steps, key)
+    means = _means(engine, model, hidden, key)
+    base = _base_of(model, means, np.ones(len(hidden), bool))
+    bases = Base(base.visible[None], base.hidden[None])
+    return Atlas(_completed(engine, model, hidden, key), base, means[0][:1], np.zeros(1, int), bases)
 
 
 def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
@@ -121,6 +127,15 @@ def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
         picks.append(pick := int(distances.argmax()))
         distances = np.minimum(distances, squares + squares[pick] - 2 * (points @ points[pick]))
     return picks
+
+
+def _from_nowhere(engine: Engine, model: Model, n_chains: int, n_steps: int, key: int) -> np.ndarray:
+    flat, ends = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size)), []
+    for at, base in enumerate((flat._replace(visible=model.visible_bias), flat)):
+        ends.append(_annealed(engine, model, base, n_chains // 4, n_steps, derive(key, at)).hidden)
+        dropped = draw_base(model, base, n_chains // 4, derive(key, at, "drop"))
+        ends.append(engine.walk(model, dropped, Walk(np.ones(n_steps), derive(key, at))).chains.hidden)
+    return np.concatenate(ends, dtype=np.float32)
 
 
 def _base_of(model: Model, means: Sequence[np.ndarray], members: np.ndarray) -> Base:
@@ -172,12 +187,15 @@ def _cluster(points: np.ndarray, key: int) -> np.ndarray:
     return centres
 
 
-def _unite(owners: np.ndarray, homes: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """Merge each group of regions that loses many scouts into the group that gets most of them."""
+def _unite(owners: np.ndarray, homes: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Merge each group of regions that loses many scouts into the group that gets most of them.
+
+    A scout counts for the anchors that it stands for, lest a few states between two modes join them.
+    """
     while True:
         traffic = np.zeros((len(owners), len(owners)))
-        np.add.at(traffic, (owners[homes], owners[ends]), 1)
-        sent = np.maximum(traffic.sum(1), 1)
+        np.add.at(traffic, (owners[homes], owners[ends]), weights)
+        sent = np.maximum(traffic.sum(1), 1e-9)
         np.fill_diagonal(traffic, 0)
         leakiest = np.argmax(traffic.sum(1) / sent)
         if traffic[leakiest].sum() <= _LEAST_TRAFFIC * sent[leakiest]:

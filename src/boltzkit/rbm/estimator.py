@@ -219,6 +219,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         """log Z: exact where a layer is small, and otherwise annealed until forward and reverse agree.
 
         Giving `n_chains` or `n_steps` asks for annealing. Later scores use that estimate if it is the most precise.
+        A large model that was not trained here is searched for far-off modes only if that costs less than the
+        annealing that is asked for; without the search, the estimate does not count as settled.
         """
         fitted = self._current()
         if n_chains is None and n_steps is None:
@@ -226,17 +228,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         else:
             require_whole("n_chains", 2 if n_chains is None else n_chains, 2)
             require_whole("n_steps", 1 if n_steps is None else n_steps, 1)
-            engine, kept = self._engine(), fitted.log_partition
-            found = annealed_log_partition(
-                engine, fitted.scaled.model, fitted.atlas(engine), self._key, n_chains or 128, n_steps
-            )
-            if (
-                kept
-                and not kept.settled
-                and found.n_steps > kept.n_steps
-                and found.standard_error < 2 * kept.standard_error
-            ):
-                fitted.log_partition = found
+            with serial_blas():
+                found = fitted.anneal(self._engine(), self._key, n_chains or 128, n_steps)
         offset = fitted.energy_offset
         return replace(
             found, value=found.value + offset, forward=found.forward + offset, reverse=found.reverse + offset

@@ -1,20 +1,23 @@
 """A model of users' columns, and its public parameters in the users' own units."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.threads import serial_blas
-from boltzkit.rbm.atlas import Atlas, chart, explore
+from boltzkit.rbm.annealing import sweep_cost
+from boltzkit.rbm.atlas import EXPLORING_SWEEPS, Atlas, chart, explore, glance
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.partition import LogPartition
+from boltzkit.rbm.partition import LogPartition, annealed_log_partition
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.training import Scaled
 from boltzkit.rbm.units import Layer
+
+_TRIFLING_WORK = 3e8
 
 
 class Parameters(NamedTuple):
@@ -92,6 +95,24 @@ class Fitted:
                 anchors = explore(engine, model) if self.anchors is None else self.anchors
                 model.prepared["atlas"] = chart(engine, model, anchors)
         return model.prepared["atlas"]
+
+    def anneal(self, engine: Engine, key: int, n_chains: int, n_steps: int | None) -> LogPartition:
+        """An estimate of log Z with the effort that the user asks for."""
+        model, kept = self.scaled.model, self.log_partition
+        model.require_normalisable()
+        is_dear = self.anchors is None and EXPLORING_SWEEPS * sweep_cost(model) > _TRIFLING_WORK
+        if n_steps and is_dear and 2 * n_chains * n_steps < EXPLORING_SWEEPS:
+            atlas = glance(engine, model, n_steps // 10 + 2)
+            return replace(annealed_log_partition(engine, model, atlas, key, n_chains, n_steps), settled=False)
+        found = annealed_log_partition(engine, model, self.atlas(engine), key, n_chains, n_steps)
+        if (
+            kept
+            and not kept.settled
+            and found.n_steps > kept.n_steps
+            and found.standard_error < 2 * kept.standard_error
+        ):
+            self.log_partition = found
+        return found
 
     @property
     def energy_offset(self) -> float:

@@ -1,10 +1,10 @@
 """Scores of rows of units: unnormalised log-probability and pseudo-likelihood."""
 
 import functools
+from typing import NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.arrays import logsumexp
 from boltzkit.compute.random import uniform_by_content
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.engine import Engine
@@ -82,8 +82,21 @@ def label_log_probabilities(
     return result
 
 
+class Moves(NamedTuple):
+    """For some cells, each a row's variable: the unit and value that it has, and those that it could have."""
+
+    cells: np.ndarray
+    row: np.ndarray
+    own_unit: np.ndarray
+    own: np.ndarray
+    unit: np.ndarray
+    value: np.ndarray
+    base_gain: np.ndarray
+    log_step: np.ndarray
+
+
 class Conditionals:
-    """log p(one variable | the rest), for any pairs of row and variable."""
+    """The levels of a layer's variables. A grid stands in for those of a Gaussian one."""
 
     def __init__(self, layer: Layer) -> None:
         variables = [
@@ -100,30 +113,33 @@ class Conditionals:
     def of(layer: Layer) -> "Conditionals":
         return Conditionals(layer)
 
-    def log_probabilities(
-        self, model: Model, states: np.ndarray, fields: np.ndarray, rows: np.ndarray, variables: np.ndarray
-    ) -> np.ndarray:
-        """`fields` are the hidden fields of `states`."""
-        result = np.empty(len(rows))
-        own_total = model.hidden.log_partition(fields).sum(1, dtype=np.float64)
+    def moves(self, states: np.ndarray, rows: np.ndarray, variables: np.ndarray) -> list[Moves]:
+        """Grouped by the variables' numbers of levels."""
+        found = []
         for count in np.unique(self.counts[variables]):
             chosen = np.flatnonzero(self.counts[variables] == count)
             row, variable = rows[chosen, None], variables[chosen]
             levels = self.starts[variable, None] + np.arange(count)
             units, continuous = self.units[levels], self.is_continuous[variable, None]
-            values = (self.values[levels] + continuous * states[row, units]).astype(fields.dtype)
+            values = (self.values[levels] + continuous * states[row, units]).astype(states.dtype)
             is_own = np.arange(count) == np.abs(states[row, units] - values).argmin(1)[:, None]
             own_unit, own = units[is_own][:, None], values[is_own][:, None]
             unit, value = (array[~is_own].reshape(len(chosen), count - 1) for array in (units, values))
-            moved = fields[row] - own[..., None] * model.weights[own_unit] + value[..., None] * model.weights[unit]
-            gain = model.hidden.log_partition(moved).sum(2, dtype=np.float64) - own_total[row]
-            gain += (
-                value * model.visible_bias[unit]
-                - own * model.visible_bias[own_unit]
-                - continuous * (value**2 - own**2) / 2
-            )
-            result[chosen] = -logsumexp(np.c_[gain, np.zeros(len(chosen))]) - continuous[:, 0] * np.log(_GRID_STEP)
-        return result
+            base_gain, log_step = continuous * (own**2 - value**2) / 2, continuous[:, 0] * np.log(_GRID_STEP)
+            found.append(Moves(chosen, row, own_unit, own, unit, value, base_gain, log_step))
+        return found
+
+
+def conditional_log_probabilities(model: Model, fields: np.ndarray, moves: list[Moves]) -> np.ndarray:
+    """log p(variable | the rest) of each cell. `fields` are the rows' hidden fields."""
+    result = np.empty(sum(len(group.cells) for group in moves))
+    own_total = model.hidden.log_partition(fields).sum(1)
+    for cells, row, own_unit, own, unit, value, base_gain, log_step in moves:
+        moved = fields[row] - own[..., None] * model.weights[own_unit] + value[..., None] * model.weights[unit]
+        gain = model.hidden.log_partition(moved).sum(2) - own_total[row]
+        gain += value * model.visible_bias[unit] - own * model.visible_bias[own_unit] + base_gain
+        result[cells] = -np.logaddexp.reduce(gain, axis=1, initial=0) - log_step
+    return result
 
 
 def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool) -> np.ndarray:
@@ -137,10 +153,14 @@ def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool)
         fields, numbers = model.hidden_field(states), np.arange(len(states))
         if not exact:
             variables = (uniform_by_content(np.c_[states, -np.ones(len(states))])[:, 0] * n_variables).astype(int)
-            return n_variables * conditionals.log_probabilities(model, states, fields, numbers, variables)
+            return n_variables * conditional_log_probabilities(
+                model, fields, conditionals.moves(states, numbers, variables)
+            )
         pairs = np.divmod(np.arange(len(states) * n_variables), n_variables)
         parts = [
-            conditionals.log_probabilities(model, states, fields, *(half[at : at + block] for half in pairs))
+            conditional_log_probabilities(
+                model, fields, conditionals.moves(states, *(half[at : at + block] for half in pairs))
+            )
             for at in range(0, len(pairs[0]), block)
         ]
         return np.asarray(np.concatenate(parts).reshape(len(states), -1).sum(1))

@@ -5,17 +5,18 @@ import numpy as np
 from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.feed import updates_an_epoch
-from boltzkit.rbm.likelihood import Conditionals, binarised
+from boltzkit.rbm.likelihood import Conditionals, Moves, binarised, conditional_log_probabilities
 from boltzkit.rbm.trainer import Trainer
 
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
-_LEAST_ROWS, _MOST_ROWS = 32, 200
-_SHARE, _WORK_A_TERM, _MOST_CELLS = 0.03, 5, 2000  # the score takes as many cells as this share of an epoch buys
+_LEAST_ROWS, _MOST_ROWS = 32, 100
+_SHARE, _WORK_A_TERM, _MOST_CELLS = 0.02, 10, 2000  # the score takes as many cells as this share of an epoch buys
 
 
 class Monitor:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
+        self.moves: list[Moves] | None = None
         layer, key = trainer.training.learner.model.visible, derive(trainer.training.key, "monitor")
         size = int(np.clip(len(trainer.rows) / _ROWS_TRAINED_FOR_EACH_WATCHED, _LEAST_ROWS, _MOST_ROWS))
         self.rows = trainer.rows.sample(size, key)
@@ -37,12 +38,14 @@ class Monitor:
         """Gaps count with their latest draws. Gaussian columns are standardised."""
         training = self.trainer.training
         model, sigma = training.learner.model, np.exp(training.learner.log_sigma)
-        states = binarised(model.visible, self.rows.take(slice(None))).astype(np.float32) / sigma
+        if self.moves is None or self.rows.has_gaps or not model.visible.is_discrete:
+            self.states = binarised(model.visible, self.rows.take(slice(None))).astype(np.float32) / sigma
+            self.moves = self.conditionals.moves(self.states, self.places, self.variables)
         with serial_blas():
-            fields = model.hidden_field(states)
+            fields = model.hidden_field(self.states)
             hidden = model.hidden.mean(fields)
-            errors = (model.visible.mean(model.visible_field(hidden)) - states) * sigma
-        one_variable = self.conditionals.log_probabilities(model, states, fields, self.places, self.variables)
+            errors = (model.visible.mean(model.visible_field(hidden)) - self.states) * sigma
+        one_variable = conditional_log_probabilities(model, fields, self.moves)
         found = {
             "epoch": training.epoch,
             "score": float(one_variable.mean() * len(model.visible.first_units) - training.learner.log_sigma.sum()),

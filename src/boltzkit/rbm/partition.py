@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit
 
-from boltzkit.compute.arrays import logsumexp
+from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Annealed, Path, anneal, resample, select, sweep_cost
 from boltzkit.rbm.atlas import Atlas
@@ -19,7 +19,7 @@ from boltzkit.rbm.units import Gaussian
 MOST_EXACT_TERMS = 2**27
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
 _MOST_WORK = 1.5e10
-_LEAST_CHAINS, _MOST_CHAINS = 24, 2000
+_FEWEST_CHAINS, _LEAST_CHAINS, _MOST_CHAINS = 8, 24, 2000
 _EVEN_WEIGHTS = 0.5  # the variance of log-weights, both ways together
 _WANTED_ERROR, _WANTED_DRIFT = 0.08, 0.15
 _NEGLIGIBLE = 7  # nats
@@ -112,8 +112,9 @@ def annealed_log_partition(
             at, *((Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS))
         )
     if n_steps and count > 1:
+        hopes = parts[:, 0] + np.minimum(3 * parts[:, 3], 2)
         for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE).tolist():
-            measure(at, Path(n_steps), n_chains)
+            measure(at, Path(n_steps), max(round(n_chains * softmax(hopes)[at]), min(n_chains, _FEWEST_CHAINS)))
     while True:
         value, forward, reverse = (float(logsumexp(column)) for column in parts.T[:3])
         shares = np.exp(np.minimum(np.c_[parts[:, :3], earlier] - value, 50))

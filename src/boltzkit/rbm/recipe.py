@@ -95,7 +95,11 @@ class Recipe:
 
 
 def at_epochs(schedule: Schedule, epochs: np.ndarray) -> np.ndarray:
-    return np.take(np.atleast_1d(schedule), epochs.astype(int), mode="clip")
+    return (
+        np.take(schedule, epochs.astype(int), mode="clip")
+        if isinstance(schedule, list)
+        else np.full(len(epochs), schedule)
+    )
 
 
 def betas_of(method: str, k: int) -> np.ndarray:

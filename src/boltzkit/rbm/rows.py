@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from boltzkit.compute.random import generator
+from boltzkit.compute.threads import serial_blas
 
 _CELLS_A_PIECE = 250_000
 _SMALL_ENOUGH_TO_COPY = 2**25  # bytes
@@ -92,11 +93,16 @@ class Rows:
     def means(self) -> np.ndarray:
         """Each unit's weighted mean over its known cells; 0 if it has none."""
         totals, counts = np.zeros((2, self.n_units))
-        for piece in self.pieces():
-            units = self.take(piece).astype(np.float32, copy=False)
-            weights = np.ones(len(units)) if self.weights is None else self.weights[piece] / self.weights.mean()
-            counts += np.einsum("r,ru->u", weights, ~np.isnan(units)) if self.has_gaps else weights.sum()
-            totals += np.einsum("r,ru->u", weights.astype(np.float32), np.nan_to_num(units) if self.has_gaps else units)
+        scaled = (
+            np.ones(len(self), np.float32)
+            if self.weights is None
+            else (self.weights / self.weights.mean()).astype("f4")
+        )
+        with serial_blas():
+            for piece in self.pieces():
+                units, weights = np.ascontiguousarray(self.take(piece), np.float32), scaled[piece]
+                counts += weights @ ~np.isnan(units) if self.has_gaps else weights.sum()
+                totals += weights @ (np.nan_to_num(units) if self.has_gaps else units)
         return np.asarray(totals / np.maximum(counts, 1e-300))
 
     @property

@@ -90,7 +90,13 @@ class Training:
         )
         base = Base(visible.field_for_mean(offset, n_rows), hidden.field_for_mean(activity, 1e6))
         with serial_blas():
-            model = Model(visible, hidden, weights, base.visible - weights @ activity, base.hidden - offset @ weights)
+            model = Model(
+                visible,
+                hidden,
+                weights,
+                base.visible - weights @ activity.astype(np.float32),
+                base.hidden - offset.astype(np.float32) @ weights,
+            )
         log_sigma = np.maximum(np.log(least_sigma), 0)
         vectors = [array.astype(np.float32) for array in (log_sigma, np.log(least_sigma), offset, activity)]
         no_chains = np.empty((0, hidden.size), np.float32)

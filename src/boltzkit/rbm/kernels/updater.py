@@ -19,7 +19,7 @@ from boltzkit.compute.threads import run_team
 from boltzkit.compute.vector_math import exp, subkey
 from boltzkit.rbm.kernels import learn
 from boltzkit.rbm.kernels.draw import draw_rival, hidden_means
-from boltzkit.rbm.kernels.layout import new_ledger, new_sheet, pad, sides
+from boltzkit.rbm.kernels.layout import new_ledger, new_sheet, sides
 from boltzkit.rbm.kernels.learn import (
     LOG_SIGMA,
     SCALE,
@@ -36,7 +36,7 @@ from boltzkit.rbm.update import Average, Learner, Rule, Run
 
 _SAMPLE, _WEIGH, _LEARN, _FINISH = range(4)
 _GROUP = 64
-_WORK_WORTH_A_THREAD = 500_000  # weights times rows, an update
+_WORK_WORTH_A_THREAD = 8_000_000  # weights times rows, an update; cores can be 250 ns apart
 
 
 @inline
@@ -250,14 +250,15 @@ class KernelUpdater:
         memory, size = self.memory, self.rule.batch_size
         n_visible, n_hidden = self.learner.model.weights.shape
         chains = len(self.ledger.swaps) - size
-        work = (n_visible + 64) * (n_hidden + 64) * (size + chains * (len(run.betas) - 1))
+        work = (n_visible + 64) * (n_hidden + 64) * (size + chains * (len(run.betas) - 1) + 50)
         team = max(1, min(self.threads, work // _WORK_WORTH_A_THREAD))
         while len(self.scratches) < team:
             self.scratches.append(Scratch(new_operand(self.block, len(memory.pull)), padded(self.block, n_hidden)))
         groups = round_up(math.ceil(max(size, chains) / _GROUP), team)
         tasks = np.array([groups, min(team, math.ceil(n_hidden / LANES)), len(memory.shifts), 1])
 
-        sheets = [sheet._replace(base=pad(base[None])) for sheet, base in zip(self.sheets, run.base, strict=True)]
+        for sheet, base in zip(self.sheets, run.base, strict=True):
+            sheet.base[0, : len(base)] = base
         rows = run.rows.view(np.uint8) if run.rows.dtype == bool else run.rows
         sources = [rows if rows.dtype == kind else np.empty((0, n_visible), kind) for kind in (np.uint8, np.float32)]
         rates = np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s], axis=1).astype(np.float32)
@@ -266,7 +267,17 @@ class KernelUpdater:
             batches = (*map(_read_only, sources), run.order, run.starts[first:])
             packed = (*batches, run.betas, run.ladder, np.uint64(run.key), run.first_step + first)
             board = new_board(tasks.max())
-            shared = (*self.sides, *sheets, self.ledger, memory, self.rule, packed, rates[first:last], tasks, board)
+            shared = (
+                *self.sides,
+                *self.sheets,
+                self.ledger,
+                memory,
+                self.rule,
+                packed,
+                rates[first:last],
+                tasks,
+                board,
+            )
             run_team(lambda member: _make_updates(*shared, self.scratches[member], member, team), team)
 
         if self.average is None:
