@@ -1,6 +1,7 @@
 """Small models, and their exact distributions worked out from the definition alone."""
 
 import itertools
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,11 +15,16 @@ from boltzkit.rbm.model import Model
 from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+needs_cuda = pytest.mark.skipif(
+    not (find_spec("torch") and import_module("torch").cuda.is_available()), reason="No GPU"
+)
+TORCH_DEVICES = [pytest.param("torch:cpu", marks=needs_torch), pytest.param("cuda", marks=needs_cuda)]
 TORCH = Engine(device=Device("cpu"))
 ENGINES = [
     pytest.param(Engine(2), id="kernels"),
     pytest.param(Engine(compiled=False), id="numpy"),
     pytest.param(TORCH, id="torch", marks=needs_torch),
+    pytest.param(Engine(device=Device("cuda")), id="cuda", marks=needs_cuda),
 ]
 VISIBLE = {
     "bernoulli": Layer(Bernoulli(4)),

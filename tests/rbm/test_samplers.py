@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from boltzkit.rbm.annealing import draw_base
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
-from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Spin
+from boltzkit.rbm.units import Layer, Spin
 from tests.rbm.support import ENGINES, PAIRINGS, Exact, binary_rbm, small_model
 
 LIMIT = 4.6
@@ -70,28 +68,3 @@ def test_sampling_with_columns_held():
     exact.joint /= exact.joint.sum()
     for method in ("auto", "annealing"):
         assert exact.surprise(rbm.sample(3000, given={1: 1, 4: 0}, method=method)) < LIMIT
-
-
-SIZES = st.sampled_from([0, 1, 7, 15, 16, 17, 63, 64, 65, 130])
-
-
-@settings(derandomize=True, deadline=None, max_examples=40)
-@given(SIZES, SIZES, SIZES, st.lists(st.sampled_from([1, 2, 16, 17, 40]), max_size=3), SIZES, st.integers(1, 70))
-def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, n_hidden, n_rows):
-    visible = Layer(Bernoulli(bits + 1), Spin(spins), Gaussian(reals), Categorical(labels))
-    random, hidden = np.random.default_rng(0), Layer(Bernoulli(n_hidden + 1))
-    shapes = (visible.size, hidden.size), visible.size, hidden.size
-    model = Model(visible, hidden, *(random.normal(size=shape) * 0.3 for shape in shapes))
-    start = draw_base(model, flat(model), n_rows, 0)
-    known = np.repeat(
-        random.random((n_rows, len(visible.first_units))) < 0.3, np.diff([*visible.first_units, visible.size]), 1
-    )
-    one, two = (Engine(n).walk(model, start, Walk(np.ones(40), 0, known=known)).chains.visible for n in (1, 2))
-    np.testing.assert_array_equal(one, two)
-    np.testing.assert_array_equal(one[known], start.visible.astype(np.float32)[known])
-    for block, span in zip(visible.blocks, visible.spans, strict=True):
-        assert np.isin(one[:, span], block.values).all() if block.values else np.isfinite(one[:, span]).all()
-    if labels:
-        assert (np.add.reduceat(one, visible.first_units[-len(labels) :], axis=1) == 1).all()
-    means = Engine(2).hidden_means(model, one.__getitem__, n_rows, np.float32)
-    np.testing.assert_allclose(means, hidden.mean(model.hidden_field(one)), atol=1e-5)

@@ -138,3 +138,21 @@ def test_classifier_predicts_from_the_joint_model(table, tmp_path):
     assert classifier.score(features, table.kind) > 0.9
     classifier.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(features), classifier.predict(features))
+
+
+def test_more_gaps_in_a_row_than_an_integer_can_count():
+    rows = np.tile(np.arange(200)[:, None] % 2, 130).astype(float)
+    holed = np.where(np.arange(130) < 64, np.nan, rows[:4])
+    np.testing.assert_array_equal(BernoulliRBM(20, n_iter=40, random_state=0).fit(rows).impute(holed), rows[:4])
+
+
+def test_declared_labels_are_known_even_if_unseen(table):
+    rbm = quick(n_iter=20).fit(table[table.soil != "clay"])
+    scores = pd.Series(rbm.score_samples(table), table.index)
+    assert -np.inf < scores[table.soil == "clay"].mean() < scores[table.soil != "clay"].mean()
+
+
+def test_rounded_measurements_come_back_rounded(table):
+    heights = quick(n_iter=3).fit(table.round({"height": 1})).sample(50).height
+    assert (heights == heights.round(1)).all()
+    assert (heights != heights.round()).any()

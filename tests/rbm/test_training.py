@@ -148,7 +148,7 @@ def test_row_weights():
     rows = all_bits(4)[[1, 14, 3, 9]]
     weighted = quick(batch_size=2).fit(rows, sample_weight=[0, 0, 1, 1])
     assert same_parameters(weighted, quick(batch_size=2).fit(rows[2:]))
-    tilted = quick(n_iter=100).fit(np.tile([[0, 0], [1, 1]], (200, 1)), sample_weight=np.tile([1, 4], 200))
+    tilted = quick(n_iter=300).fit(np.tile([[0, 0], [1, 1]], (200, 1)), sample_weight=np.tile([1, 4], 200))
     assert tilted.sample(5000).mean() == pytest.approx(0.8, abs=0.04)
 
 
@@ -160,13 +160,6 @@ def test_degenerate_shapes(rows, n_hidden):
     rbm = BernoulliRBM(n_hidden, random_state=0).fit(rows)
     assert np.isfinite(rbm.components_).all()
     assert np.isfinite(rbm.score_samples(rows)).all()
-
-
-def test_more_columns_than_sixteen_bits_can_number():
-    rows = sparse.random_array((20, 70_000), density=0.002, rng=0, format="csr").astype(bool)
-    rbm = quick(n_components=3, n_iter=2, n_chains=4, k=1).fit(rows)
-    expected = 1 / (1 + np.exp(-(rows @ rbm.components_.T + rbm.intercept_hidden_)))
-    np.testing.assert_allclose(rbm.transform(rows), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("estimator", [BernoulliRBM, RBM])

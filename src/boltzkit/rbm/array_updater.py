@@ -38,7 +38,7 @@ class ArrayUpdater:
 
     def __init__(self, learner: Learner, rule: Rule, device: Device, average: Average | None = None) -> None:
         self.home, self.rule, self.device, self.average = learner, rule, device, average
-        self.learner = learner
+        self.learner, self.first_rule = learner, rule
         if not device.is_numpy:
             twins = {id(array): device.put(np.array(array)) for array in learner.arrays()}
             self.learner = copy.deepcopy(learner, twins)
@@ -59,6 +59,7 @@ class ArrayUpdater:
 
     def run(self, run: Run) -> None:
         """Every batch is filled up to the same size, with repeats that count for nothing."""
+        self.rule = self.first_rule.during(run)
         learner, rule, put, dtype = self.learner, self.rule, self.device.put, self.home.activity.dtype
         if self.rows[0] is not run.rows:
             self.rows = run.rows, put(run.rows)

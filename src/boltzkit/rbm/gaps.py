@@ -16,7 +16,7 @@ _MOST_HIDDEN_STATES = 4096
 _MOST_COMPLETIONS = 256
 _CHAINS = 16
 _FIRST_STEPS, _MOST_WORK_A_ROW = 64, 5e7
-_WANTED_VARIANCE = 0.25
+_WANTED_VARIANCE, _WANTED_VARIANCE_FOR_MEANS = 0.25, 1.0  # means are also averaged over later sweeps
 _LOOKS, _SWEEPS_BETWEEN_LOOKS = 6, 3
 _CELLS_A_PIECE = 2_000_000
 
@@ -155,7 +155,7 @@ class Completer:
             )
         draws = self._draw(chains, weights, clamped)
         result = Completion(log_base + logsumexp(log_weights) - math.log(self.chains), visible_mean, hidden_mean, draws)
-        uneven = log_weights.var(1) > _WANTED_VARIANCE
+        uneven = log_weights.var(1) > (_WANTED_VARIANCE_FOR_MEANS if self.means else _WANTED_VARIANCE)
         if self.patient and uneven.any() and 4 * n_steps * _CHAINS * sweep_cost(model) <= _MOST_WORK_A_ROW:
             for whole, part in zip(result, self._anneal(units[uneven], 4 * n_steps), strict=True):
                 whole[uneven] = part

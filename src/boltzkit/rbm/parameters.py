@@ -60,8 +60,9 @@ class RBMParameters(BaseEstimator):
         The objective loses l1 times the sum of absolute weights.
     sparsity_target : float or None
         The wanted mean activity of each Bernoulli hidden unit.
-    sparsity_cost : float
-        The weight of the cross-entropy between that target and each unit's activity.
+    sparsity_cost : float or "auto"
+        The weight of the cross-entropy between that target and each unit's activity. "auto" raises it
+        until the target is met.
     early_stopping : bool or "auto"
         Whether trial runs on held-out rows choose the length and the other automatic settings. "auto"
         makes them only if `n_iter` is "auto". False holds no rows out.
@@ -102,7 +103,7 @@ class RBMParameters(BaseEstimator):
     weight_decay: float = 0.0
     l1: float | Auto = "auto"
     sparsity_target: float | None = None
-    sparsity_cost: float = 1.0
+    sparsity_cost: float | Auto = "auto"
     early_stopping: bool | Auto = "auto"
     warm_start: bool = False
     device: str = "cpu"

@@ -35,6 +35,8 @@ class Recipe:
     l1: float
     sparsity_target: float | None
     sparsity_cost: float
+    most_sparsity_gain: float
+    """How far the cost may be raised while the target is missed."""
     learn_sigma: bool
     sigma_learning_rate: Schedule
     discriminative_weight: float = 0.0

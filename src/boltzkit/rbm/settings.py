@@ -18,6 +18,7 @@ UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
 _CHAIN_LIFETIME = 200
 _FEW_WEIGHTS = 4000
+_MOST_SPARSITY_GAIN = 500.0
 _LONGEST_SCHEDULE = 10_000
 
 Check = tuple[Callable[[Any], bool], str]
@@ -82,7 +83,7 @@ _CHECKS: dict[str, Check] = {
     "weight_decay": _NOT_NEGATIVE,
     "l1": _or("auto", _NOT_NEGATIVE),
     "sparsity_target": _or(None, _real(lambda x: 0 < x < 1, "between 0 and 1")),
-    "sparsity_cost": _NOT_NEGATIVE,
+    "sparsity_cost": _or("auto", _NOT_NEGATIVE),
     "min_sigma": _POSITIVE,
     "early_stopping": _one_of("auto", True, False),
     "n_jobs": _or(
@@ -152,6 +153,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
     discriminative_weight = given("discriminative_weight", max(1.0, len(visible.first_units) / 10))
     rate /= math.sqrt(1 + discriminative_weight) if optimizer == "sgd" else 1
     learning_rate = given("learning_rate", rate * calm * min(1.0, (300_000 / (visible.size * n_components)) ** 0.5))
+    step = float(np.max(learning_rate) / (1 - np.max(settings["momentum"])))
+    bearable_gain = _MOST_SPARSITY_GAIN if optimizer == "adam" else 1 / max(step, 1 / _MOST_SPARSITY_GAIN)
     has_schedule = isinstance(learning_rate, list)
     return Recipe(
         n_components=n_components,
@@ -173,7 +176,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
             "l1", float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if optimizer == "adam" and not streaming else 0.0
         ),
         sparsity_target=settings["sparsity_target"],
-        sparsity_cost=settings["sparsity_cost"],
+        sparsity_cost=given("sparsity_cost", 4.0),
+        most_sparsity_gain=max(1.0, bearable_gain) if is_auto(settings["sparsity_cost"]) else 1.0,
         learn_sigma=settings["learn_sigma"] and not visible.is_discrete,
         sigma_learning_rate=given(
             "sigma_learning_rate", 0.01 * (1 if optimizer == "adam" else 1 - float(np.max(settings["momentum"])))

@@ -24,10 +24,11 @@ from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run, Updater
 _WORK_A_RUN = 3e8  # between chances to look at the clock, the keyboard and the parameters
 _UPDATES_A_ROUND = 500
 _UPDATES_A_CAREFUL_RUN, UPDATES_A_WATCHED_RUN = 8, 50
+_UPDATES_A_SPARSE_RUN = 20
 _SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
 _FAR_ANCHORS, _POOL_CELLS = 24, 500_000
 _MOST_UNBOUNDED_NORM = 0.99
-_MOST_BOUNDED_STEP = 25.0
+_MOST_BOUNDED_STEP, _MOST_LOG_SIGMA = 25.0, 10.0
 
 
 class DivergenceError(ValueError):
@@ -49,6 +50,8 @@ class Trainer:
                 training.gap_values = np.broadcast_to(learner.visible_offset, self.gaps.shape)[self.gaps]
             self.rows.values[self.gaps] = training.gap_values
         self.updates_a_run = max(1, int(_WORK_A_RUN / recipe.work_of_update(learner.model.visible.size)))
+        if recipe.sparsity_target:
+            self.updates_a_run = min(self.updates_a_run, _UPDATES_A_SPARSE_RUN)
         if training.is_watched:
             self.updates_a_run = min(self.updates_a_run, UPDATES_A_WATCHED_RUN)
         if not engine.device.is_numpy:  # the host is not consulted inside a round
@@ -125,6 +128,8 @@ class Trainer:
         self._refuse_divergence(float(at_epochs(recipe.learning_rate, epochs).max()))
         self._keep_normalisable()
         training.is_broken = False
+        if recipe.sparsity_target:
+            training.press_for_sparsity(recipe.sparsity_target)
         if recipe.rungs > 2:
             sweeps = batches.size * recipe.k
             wanted = respaced(training.ladder, rejection_rates(swaps, recipe.rungs, sweeps))
@@ -161,7 +166,18 @@ class Trainer:
             rates, sigma_rates, momenta, l1s = schedule[:, done : done + stride]
             with np.errstate(all="ignore"):
                 updater.run(
-                    Run(source, picks, starts, rates, sigma_rates, momenta, l1s, *walk, training.updates + done)
+                    Run(
+                        source,
+                        picks,
+                        starts,
+                        rates,
+                        sigma_rates,
+                        momenta,
+                        l1s,
+                        *walk,
+                        training.updates + done,
+                        training.sparsity_gain,
+                    )
                 )
             done += stride
         training.updates += batches.size
@@ -186,7 +202,7 @@ class Trainer:
         learner = self.training.learner
         largest = max(float(np.abs(learner.parameter(name)).max()) for name in LEARNED[1:])
         # Bounded units never overflow, but one step of this size already saturates them.
-        if not largest < 1e6 or rate > _MOST_BOUNDED_STEP:
+        if not (largest < 1e6 and learner.log_sigma.max() < _MOST_LOG_SIGMA) or rate > _MOST_BOUNDED_STEP:
             raise DivergenceError(
                 f"Training diverged with learning_rate={self.training.recipe.learning_rate}. "
                 'Lower it, or leave it at "auto".'

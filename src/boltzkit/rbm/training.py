@@ -58,6 +58,8 @@ class Training:
     is_trial: bool = False
     lag: float = 0.0
     """The nats a row that the last balancing of modes gained: how far the chains had fallen behind."""
+    sparsity_gain: float = 1.0
+    sparsity_miss: float = 0.0
     is_tethered: bool = False
     next_look: int = 0
     n_looks: int = 0
@@ -153,6 +155,12 @@ class Training:
     @property
     def is_watched(self) -> bool:
         return self.recipe.balancing and not self.learner.model.visible.is_discrete
+
+    def press_for_sparsity(self, target: float) -> None:
+        """Raise the cost while the activity stays on one side of the target, and ease it otherwise."""
+        before, self.sparsity_miss = self.sparsity_miss, math.log(max(self.learner.activity.mean(), 1e-9) / target)
+        lasting = min(abs(before), abs(self.sparsity_miss), 0.7) * (before * self.sparsity_miss > 0)
+        self.sparsity_gain = min(max(self.sparsity_gain * math.exp(lasting - 0.04), 1), self.recipe.most_sparsity_gain)
 
     def tether(self) -> None:
         """From now on, each update's chains start at its batch."""

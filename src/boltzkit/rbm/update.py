@@ -33,6 +33,9 @@ class Rule(NamedTuple):
     discriminative_weight: float
     """Of log p(label | the rest), where the label is the last categorical variable."""
 
+    def during(self, run: "Run") -> "Rule":
+        return self._replace(sparsity_cost=self.sparsity_cost * run.sparsity_gain)
+
 
 class Run(NamedTuple):
     """Consecutive updates. Update t learns from rows[order[starts[t] : starts[t + 1]]]."""
@@ -50,6 +53,8 @@ class Run(NamedTuple):
     base: Base
     key: int
     first_step: int
+    sparsity_gain: float = 1.0
+    """A factor on the rule's sparsity cost."""
 
 
 @dataclass

@@ -247,7 +247,7 @@ class KernelUpdater:
         return self.ledger.swaps[self.rule.batch_size :].copy()
 
     def run(self, run: Run) -> None:
-        memory, size = self.memory, self.rule.batch_size
+        memory, rule, size = self.memory, self.rule.during(run), self.rule.batch_size
         n_visible, n_hidden = self.learner.model.weights.shape
         chains = len(self.ledger.swaps) - size
         work = (n_visible + 64) * (n_hidden + 64) * (size + chains * (len(run.betas) - 1) + 50)
@@ -272,7 +272,7 @@ class KernelUpdater:
                 *self.sheets,
                 self.ledger,
                 memory,
-                self.rule,
+                rule,
                 packed,
                 rates[first:last],
                 tasks,

@@ -1,0 +1,138 @@
+"""Each RBM method on shapes that nothing was tuned on, beside scikit-learn or the bare matrix products."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from os import environ
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.neural_network import BernoulliRBM as SklearnRBM
+
+from benchmarks.harness import header, peak_megabytes, race, row, start, timed
+from boltzkit import RBM, BernoulliRBM
+
+RANDOM = np.random.default_rng(0)
+PLAIN_PCD = {"method": "pcd", "k": 1, "learning_rate": 0.003, "batch_size": 100, "n_iter": 1, "random_state": 0}
+
+
+def bits(n_rows, n_columns, density):
+    return (RANDOM.random((n_rows, n_columns), np.float32) < density).astype(np.float32)
+
+
+def compare(case, method, ours, other, calls=1):
+    def repeated(work):
+        return lambda: [work() for _ in range(calls)]
+
+    seconds = race({"ours": repeated(ours), "other": repeated(other)}, 2)
+    milliseconds = [1e3 * value / calls for value in seconds.values()]
+    memory = (peak_megabytes(work) for work in (ours, other))
+    row(case, f"`{method}`", *milliseconds, f"{seconds['other'] / seconds['ours']:.1f}×", *memory)
+
+
+def binary(data):
+    cases = {
+        "16 × 8, a million rows": (partial(bits, 1_000_000, 16, 0.3), 8),
+        "64 × 64": (partial(bits, 2000, 64, 0.3), 64),
+        "784 × 500, half ones": (partial(bits, 10_000, 784, 0.5), 500),
+        "784 × 4000": (lambda: np.load(data / "mnist_binarized.npz")["valid"][:3000].astype(np.float32), 4000),
+        "40,000 sparse × 200": (lambda: sparse.csr_matrix(bits(1500, 40_000, 0.002)), 200),
+    }
+    header("Case", "Method", "boltzkit, ms", "scikit-learn, ms", "Ratio", "MB", "Its MB")
+    for case, (make, n_hidden) in cases.items():
+        rows, theirs = make(), SklearnRBM(n_hidden, learning_rate=0.003, batch_size=100, n_iter=1, random_state=0)
+        ours = BernoulliRBM(n_hidden, **PLAIN_PCD)
+        for method in ("fit", "transform", "gibbs"):
+            compare(case, method, *(partial(getattr(model, method), rows) for model in (ours, theirs)))
+        compare(case, "free_energy", partial(ours.free_energy, rows), partial(theirs._free_energy, rows))
+        cheap = partial(ours.pseudo_log_likelihood, rows, exact=False)
+        compare(case, "pseudo_log_likelihood", cheap, partial(theirs.score_samples, rows))
+
+
+def small_calls(data):
+    rows = np.load(data / "mnist_binarized.npz")["valid"][:100].astype(np.float32)
+    header("Case", "Method", "boltzkit, ms", "scikit-learn, ms", "Ratio", "MB", "Its MB")
+    for case, chunk, n_hidden in (("784 × 500", rows, 500), ("64 × 64", rows[:, 400:464].copy(), 64)):
+        models = BernoulliRBM(n_hidden, **PLAIN_PCD), SklearnRBM(n_hidden, learning_rate=0.003, batch_size=100)
+        compare(f"{case}, 100 rows", "partial_fit", *(partial(model.partial_fit, chunk) for model in models), 100)
+        for method in ("transform", "gibbs"):
+            compare(f"{case}, one row", method, *(partial(getattr(each, method), chunk[:1]) for each in models), 200)
+
+
+def mixed_table(n_rows):
+    group = RANDOM.integers(5, size=(n_rows, 1))
+    labels = np.array(list("abcdef"))[(group + RANDOM.integers(3, size=(n_rows, 30))) % 6]
+    parts = group + RANDOM.normal(size=(n_rows, 40)), labels, RANDOM.random((n_rows, 30)) < group / 5
+    return pd.concat(map(pd.DataFrame, parts), axis=1, ignore_index=True).rename(columns=str)
+
+
+def unit_types(data):
+    """No peer has these, so each is set beside the float32 products that the plain algorithm needs."""
+    cases = {
+        "Gaussian 256 × 256": (lambda n: RANDOM.standard_normal((n, 256), np.float32), {"visible": "gaussian"}),
+        "Spin 256 × 256": (lambda n: 2 * bits(n, 256, 0.5) - 1, {"visible": "spin", "hidden": "spin"}),
+        "Rectified 256 × 256": (lambda n: bits(n, 256, 0.3), {"hidden": "relu"}),
+        "50 × 20 labels × 256": (lambda n: RANDOM.integers(20, size=(n, 50)), {"visible": "categorical"}),
+        "100 mixed columns × 256": (mixed_table, {}),
+    }
+    header("Case", "Method", "boltzkit, ms", "Products, ms", "Ratio", "MB", "Their MB")
+    for case, (make, parameters) in cases.items():
+        rows = make(20_000)
+        rbm = RBM(256, **PLAIN_PCD, **parameters).fit(rows)
+        weights, features = np.ascontiguousarray(rbm.components_.T, np.float32), rbm.transform(rows)
+
+        def products(count, batch, weights=weights):
+            units = np.ones((batch, len(weights)), np.float32)
+            for _ in range(count * 20_000 // batch):
+                units @ weights
+
+        for method, count in {"fit": 5, "transform": 1, "free_energy": 1, "gibbs": 2, "reconstruct": 2}.items():
+            bare = partial(products, count, 100 if method == "fit" else 20_000)
+            compare(case, method, partial(getattr(rbm, method), rows), bare)
+        compare(case, "inverse_transform", partial(rbm.inverse_transform, features), partial(products, 1, 20_000))
+
+
+def growth(data):
+    """Ten times the rows, on a 100-column table with a tenth of its cells missing."""
+    header("Method", "300 rows, s", "3000 rows, s", "MB", "MB at 3000")
+    tables = [(table := mixed_table(n)).mask(RANDOM.random(table.shape) < 0.1) for n in (300, 3000)]
+    rbm = RBM(64, n_iter=5, random_state=0).fit(tables[1])
+    rbm.score(tables[0][:1])
+    works = {
+        "fit": RBM(64, n_iter=5, random_state=0).fit,
+        **{name: getattr(rbm, name) for name in ("impute", "transform", "score_samples")},
+        "sample": lambda table: rbm.sample(len(table)),
+    }
+    for name, work in works.items():
+        calls = [partial(work, table) for table in tables]
+        row(f"`{name}`", *(timed(call)[0] for call in calls), *map(peak_megabytes, calls))
+
+
+def commands(data):
+    """Whole processes, in this order, starting with an empty cache of kernels."""
+    data, table = data.resolve(), data.resolve() / "penguins.csv"
+    lines = [
+        ["--help"],
+        ["train", table, "-o", "model"],
+        ["info", "model"],
+        ["evaluate", "model", table],
+        ["sample", "model", "-n", "100", "-o", "new.csv"],
+        ["impute", "model", table, "-o", "filled.csv"],
+        ["transform", "model", table, "-o", "features.csv"],
+        ["report", "model", table, "-o", "report.html"],
+        ["separate", data / "music_trumpet.wav", "--components", "4", "-o", "parts"],
+    ]
+    header("Command", "First run, s", "Later run, s")
+    with tempfile.TemporaryDirectory() as folder:
+        for line in lines:
+            command = [sys.executable, "-m", "boltzkit", *line, *["--force"] * ("-o" in line)]
+            settings = environ | {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}
+            run = partial(subprocess.run, command, cwd=folder, env=settings, check=True, capture_output=True)
+            row(f"`{line[0]}`", timed(run)[0], timed(run)[0])
+
+
+if __name__ == "__main__":
+    start(__doc__, [binary, small_calls, unit_types, growth, commands])
