@@ -1,18 +1,21 @@
 """The kernels at awkward sizes. `test_layout.py` runs these again with bounds checks, and for a generic processor."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.stats import kstest, truncnorm
 
 from boltzkit import RBM, BernoulliRBM, RBMClassifier
 from boltzkit.rbm.annealing import draw_base
-from boltzkit.rbm.chains import Walk
+from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Spin
-from tests.rbm.support import Exact, same_parameters, small_model
+from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
+from tests.rbm.support import Exact, binary_rbm, same_parameters, small_model
 from tests.rbm.test_samplers import LIMIT, flat
 from tests.rbm.test_updates import test_engines_take_the_same_steps as check_steps
 
@@ -45,7 +48,7 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
 @given(
     st.tuples(SIZES, SIZES, SIZES, SIZES),
     st.sampled_from(["auto", "pcd", "cd", "gibbs", "tempering"]),
-    st.sampled_from(["bernoulli", "spin", "gaussian"]),
+    st.sampled_from(["bernoulli", "spin", "gaussian", "relu"]),
     st.sampled_from(
         [("bernoulli", "u1"), ("bernoulli", "?"), ("bernoulli", "f4"), ("gaussian", "f8"), ("categorical", "i2")]
     ),
@@ -73,9 +76,30 @@ def test_more_columns_than_sixteen_bits_can_number():
     np.testing.assert_allclose(rbm.transform(rows), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian"])
+@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu"])
 def test_sweeps_and_steps_are_right(hidden):
     model = small_model("mixed", hidden)
     ends = Engine().walk(model, draw_base(model, flat(model), 4000, 0), Walk(np.ones(30), 0)).chains
     assert Exact(model).surprise(ends.visible) < LIMIT
     check_steps(Engine(), {"adam": True, "centering": True}, (130, 67, 33))
+
+
+def test_rectified_units_over_the_whole_range_of_fields():
+    fields = np.r_[-300, -30, np.linspace(-8, 8, 41), 30, 300]
+    hidden, n = Layer(Rectified(len(fields))), 20_000
+    model, rows = Model(Layer(Bernoulli(1)), hidden, np.zeros((1, len(fields))), np.zeros(1), fields), np.zeros((n, 1))
+    np.testing.assert_allclose(
+        Engine().hidden_means(model, rows.__getitem__, 1, float)[0], hidden.mean(fields), atol=1e-4
+    )
+    draws = Engine().walk(model, Chains(rows), Walk(np.ones(1), 0)).chains.hidden
+    assert (
+        min(kstest(each, truncnorm(-at, np.inf, at).cdf).pvalue for each, at in zip(draws.T, fields, strict=True))
+        > 1e-4
+    )
+
+
+def test_sparse_and_dense_rows_give_the_same_results():
+    rows, rbm = sparse.random_array((70, 900), density=0.004, rng=0).astype(bool), binary_rbm(900, 7)
+    for method in (rbm.transform, rbm.free_energy, partial(rbm.pseudo_log_likelihood, exact=False)):
+        for form in (sparse.csr_matrix, sparse.csc_array):
+            np.testing.assert_allclose(method(form(rows)), method(rows.toarray()), atol=1e-5)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core import event
 
 # Full fastmath would make NaN tests false. Kernels never allocate, so they go without reference
@@ -35,6 +36,13 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
     except RuntimeError:
         return numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """For users' arrays: Numba would compile a kernel again for one that differs in this flag."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 @functools.cache

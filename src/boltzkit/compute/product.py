@@ -15,6 +15,7 @@ from boltzkit.compute.simd import (
     LANES,
     compress,
     count_ones,
+    fill,
     filler,
     lane_numbers,
     load,
@@ -85,6 +86,17 @@ else:
             store(left.positions, (row, count), _load_positions(_ONES_OF_BYTE, (byte, 0)) + (column + half))
             count += count_ones(byte)
         return count
+
+
+@inline
+def read_row(source: Any, number: int, left: Any, row: int) -> None:
+    """Make a row of an array without padding the incoming values of `row`."""
+    whole = left.width // LANES * LANES
+    for column in range(0, whole, LANES):
+        store(left.incoming, (row, column), load(source, (number, column)))
+    store(left.incoming, (row, whole), fill(0.0))
+    for column in range(whole, left.width):
+        left.incoming[row, column] = source[number, column]
 
 
 @inline

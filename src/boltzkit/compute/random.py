@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_random_state
 
 from boltzkit.compute.arrays import Array, like
@@ -55,10 +56,13 @@ def _column_keys(count: int) -> np.ndarray:
     return _scramble(np.arange(1, count + 1, dtype=np.uint64))
 
 
-def row_keys(rows: np.ndarray) -> np.ndarray:
-    """A key for each row that depends on its values, as float32, and on nothing else."""
-    canonical = np.nan_to_num(rows.astype(np.float32), nan=float(np.finfo(np.float32).max)) + np.float32(0)
-    return np.asarray(_scramble(canonical.view(np.uint32) + _column_keys(rows.shape[1])).sum(1))
+def row_keys(rows: Any) -> np.ndarray:
+    """A key for each row, dense or sparse, that depends on its values as float32 and on nothing else."""
+    cells = rows.data if sparse.issparse(rows) else rows
+    bits = np.fmin(cells.astype(np.float32) + np.float32(0), np.finfo(np.float32).max).view(np.uint32).astype(np.uint64)
+    if sparse.issparse(rows):
+        bits = type(rows)((bits, rows.indices, rows.indptr), rows.shape)
+    return _scramble(bits @ _column_keys(rows.shape[1]) + np.uint64(1))
 
 
 def uniform_by_content(rows: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from boltzkit.compute.ranks import Ranks
 from boltzkit.compute.threads import for_each_slice, serial_blas
 from boltzkit.rbm.array_updater import ArrayUpdater
 from boltzkit.rbm.chains import Chains, Walk, Walked, walk
-from boltzkit.rbm.kernels.layout import has_kernels
 from boltzkit.rbm.kernels.updater import KernelUpdater
 from boltzkit.rbm.kernels.walker import Walker
 from boltzkit.rbm.model import Model
@@ -29,8 +28,9 @@ class Engine:
     device: Device = field(default_factory=Device)
     ranks: Ranks = field(default_factory=Ranks)
 
-    def _uses_kernels(self, model: Model) -> bool:
-        return self.compiled and self.device.is_numpy and has_kernels(model)
+    @property
+    def _uses_kernels(self) -> bool:
+        return self.compiled and self.device.is_numpy
 
     def _walker(self, model: Model) -> Walker:
         if "walker" not in model.prepared:
@@ -42,7 +42,7 @@ class Engine:
         if ranks.size == 1 or count < ranks.size * rungs:
             return self._walk_here(model, chains, plan)
         own = ranks.share(count, rungs)
-        if not self._uses_kernels(model):  # only the kernels give each chain a stream of its own
+        if not self._uses_kernels:  # only the kernels give each chain a stream of its own
             plan = replace(plan, key=derive(plan.key, ranks.rank))
         start = Chains._make(layer if layer is None else layer[own] for layer in chains)
         ends, *records = self._walk_here(model, start, plan.part(own, count))
@@ -50,7 +50,7 @@ class Engine:
         return Walked(Chains(visible, hidden), log_weights, swaps)
 
     def _walk_here(self, model: Model, chains: Chains, plan: Walk) -> Walked:
-        if self._uses_kernels(model):
+        if self._uses_kernels:
             return self._walker(model).walk(chains, plan, self.threads)
         with serial_blas():
             return walk(model.on(self.device), chains, plan, self.device)
@@ -66,17 +66,28 @@ class Engine:
             visible = self.device.put(take(rows), None if self.device.is_numpy else np.float32)
             return host(model.hidden.mean(there.hidden_field(visible)))
 
-        if self._uses_kernels(model):
+        if self._uses_kernels:
             self._walker(model).hidden_means(take, means, self.threads)
         else:
             self.fill(means, compute, width, _CELLS_A_SLICE if self.device.is_numpy else _CELLS_A_SLICE_ON_A_DEVICE)
         return means
 
+    def sparse_hidden_means(self, model: Model, states: Any, dtype: Any) -> np.ndarray:
+        """For a CSR matrix too wide and thin to be worth expanding."""
+        if "single" not in model.prepared:
+            model.prepared["single"] = model.astype(np.float32)
+        single, means = model.prepared["single"], np.empty((states.shape[0], model.hidden.size), dtype)
+        return self.fill(
+            means,
+            lambda rows: model.hidden.mean(single.hidden_field(states[rows].astype(np.float32))),
+            4 * means.shape[1],
+        )
+
     def updater(self, learner: Learner, rule: Rule, rungs: int) -> Updater:
         average = self.ranks.average if self.ranks.size > 1 else None
 
         def make(learner: Learner, rule: Rule) -> Updater:
-            if self._uses_kernels(learner.model):
+            if self._uses_kernels:
                 return KernelUpdater(learner, rule, rungs, self.threads, average)
             return ArrayUpdater(learner, rule, self.device, average)
 

@@ -282,6 +282,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
                 yield piece.start + numbers, states[numbers], completer.complete(states[numbers])
 
     def _hidden_means(self, fitted: Fitted, rows: Rows, dtype: Any) -> np.ndarray:
+        if rows.is_thin:
+            return self._engine().sparse_hidden_means(fitted.scaled.model, rows.values, dtype)
         means = self._engine().hidden_means(
             fitted.scaled.model, lambda piece: fitted.states(rows, piece), len(rows), dtype
         )

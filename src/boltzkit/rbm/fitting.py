@@ -31,6 +31,7 @@ from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
+_GROWTH_WORTH_A_RECORD = 0.04
 _CHOICES = (
     *("n_components", "method", "k", "n_chains", "batch_size", "optimizer"),
     *("learning_rate", "learning_rate_decay", "l1", "sigma_learning_rate"),
@@ -114,8 +115,10 @@ class TrainableRBM(RBMParameters):
             for _ in trainer.advance():
                 pass
             training.gap_values = None
-            trainer.drop_anchors(min(1.0, 4 * len(rows) / training.n_rows))
-            Monitor.record_now_and_then(trainer)
+            # Chunks may be too small to be worth this each time.
+            if (share := 1 - training.history.get("epoch", [0])[-1] / training.epoch) > _GROWTH_WORTH_A_RECORD:
+                trainer.drop_anchors(min(1.0, 4 * share))
+                Monitor(trainer).record()
         self._publish(training, encoding, key, self.trials_ if resuming else [])
         return self
 

@@ -1,11 +1,12 @@
 """Scores of rows of units: unnormalised log-probability and pseudo-likelihood."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from boltzkit.compute.random import uniform_by_content
+from boltzkit.compute.random import row_keys, uniform_by_content
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.gaps import Completer
@@ -45,6 +46,10 @@ def log_masses(
     def take(piece: slice | np.ndarray) -> np.ndarray:
         return np.asarray((binarised(model.visible, rows.take(piece)) if binarise else rows.take(piece)) / sigma)
 
+    if rows.is_thin:
+        return engine.fill(
+            np.empty(len(rows)), lambda piece: -model.free_energy(rows.values[piece]), 4 * model.hidden.size
+        )
     masses = engine.fill(np.empty(len(rows)), lambda piece: -model.free_energy(take(piece)), sum(model.weights.shape))
     if rows.has_gaps and base:
         completer, numbers = (
@@ -113,7 +118,7 @@ class Conditionals:
     def of(layer: Layer) -> "Conditionals":
         return Conditionals(layer)
 
-    def moves(self, states: np.ndarray, rows: np.ndarray, variables: np.ndarray) -> list[Moves]:
+    def moves(self, states: Any, rows: np.ndarray, variables: np.ndarray) -> list[Moves]:
         """Grouped by the variables' numbers of levels."""
         found = []
         for count in np.unique(self.counts[variables]):
@@ -121,8 +126,9 @@ class Conditionals:
             row, variable = rows[chosen, None], variables[chosen]
             levels = self.starts[variable, None] + np.arange(count)
             units, continuous = self.units[levels], self.is_continuous[variable, None]
-            values = (self.values[levels] + continuous * states[row, units]).astype(states.dtype)
-            is_own = np.arange(count) == np.abs(states[row, units] - values).argmin(1)[:, None]
+            now = states[row, units].toarray() if sparse.issparse(states) else states[row, units]
+            values = (self.values[levels] + continuous * now).astype(states.dtype)
+            is_own = np.arange(count) == np.abs(now - values).argmin(1)[:, None]
             own_unit, own = units[is_own][:, None], values[is_own][:, None]
             unit, value = (array[~is_own].reshape(len(chosen), count - 1) for array in (units, values))
             base_gain, log_step = continuous * (own**2 - value**2) / 2, continuous[:, 0] * np.log(_GRID_STEP)
@@ -145,14 +151,14 @@ def conditional_log_probabilities(model: Model, fields: np.ndarray, moves: list[
 def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool) -> np.ndarray:
     """The sum over variables of log p(variable | the rest), or one variable's times their number."""
     conditionals = Conditionals.of(model.visible)
-    n_variables = len(conditionals.counts)
+    n_variables, stays_sparse = len(conditionals.counts), rows.is_thin and not exact
     block = max(1, 100_000 // (model.hidden.size * conditionals.counts.max()))
 
     def compute(piece: slice) -> np.ndarray:
-        states = binarised(model.visible, rows.take(piece)).astype(np.float64)
-        fields, numbers = model.hidden_field(states), np.arange(len(states))
+        states = (rows.values[piece] if stays_sparse else binarised(model.visible, rows.take(piece))).astype(np.float64)
+        fields, numbers = model.hidden_field(states), np.arange(states.shape[0])
         if not exact:
-            variables = (uniform_by_content(np.c_[states, -np.ones(len(states))])[:, 0] * n_variables).astype(int)
+            variables = (row_keys(states) % np.uint64(n_variables)).astype(int)
             return n_variables * conditional_log_probabilities(
                 model, fields, conditionals.moves(states, numbers, variables)
             )
@@ -168,5 +174,6 @@ def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool)
     return engine.fill(
         np.empty(len(rows)),
         compute,
-        model.hidden.size * int(conditionals.counts.sum() if exact else conditionals.counts.max()) + model.visible.size,
+        model.hidden.size * int(conditionals.counts.sum() if exact else conditionals.counts.max())
+        + (0 if stays_sparse else model.visible.size),
     )

@@ -36,7 +36,7 @@ class Model:
         return hidden @ self.weights.T + self.visible_bias
 
     def free_energy(self, visible: Array) -> Array:
-        xp = namespace(visible)
+        xp = namespace(self.weights)
         energy = visible @ self.visible_bias + xp.sum(self.hidden.log_partition(self.hidden_field(visible)), axis=-1)
         if not self.visible.is_discrete:
             energy = energy + xp.sum(self.visible.log_base(visible), axis=-1)

@@ -27,13 +27,6 @@ class Monitor:
         self.places = np.repeat(np.arange(len(self.rows)), int(min(each, _MOST_CELLS / len(self.rows))))
         self.variables = np.resize(generator(key).permutation(len(layer.first_units)), len(self.places))
 
-    @classmethod
-    def record_now_and_then(cls, trainer: Trainer) -> None:
-        """For a stream, whose chunks may be too small to be worth a record each."""
-        epochs = trainer.training.history.get("epoch", [0])
-        if trainer.training.epoch >= 1.01 * epochs[-1]:
-            cls(trainer).record()
-
     def record(self) -> None:
         """Gaps count with their latest draws. Gaussian columns are standardised."""
         training = self.trainer.training

@@ -1,5 +1,7 @@
 """Data as the model sees it: rows of visible units, made a piece at a time."""
 
+import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,6 +13,7 @@ from boltzkit.compute.random import generator
 from boltzkit.compute.threads import serial_blas
 
 _CELLS_A_PIECE = 250_000
+_THIN = 0.01
 _SMALL_ENOUGH_TO_COPY = 2**25  # bytes
 
 
@@ -76,6 +79,14 @@ class Rows:
         plain = isinstance(values, np.ndarray) and values.flags.c_contiguous and values.flags.aligned
         return plain and self.to_units is as_is and values.dtype in (bool, np.uint8, np.float32)
 
+    @functools.cached_property
+    def is_thin(self) -> bool:
+        """Whether `values` is a sparse matrix of bits that is cheaper to multiply as it is."""
+        values = self.values
+        if not sparse.issparse(values) or self.to_units is not as_is or self.numbers is not None:
+            return False
+        return bool(values.nnz < _THIN * math.prod(values.shape) and ((values.data == 0) | (values.data == 1)).all())
+
     def expanded(self) -> "Rows":
         """All rows at once, as float32 units."""
         units = np.empty((len(self), self.n_units), np.float32)
@@ -92,6 +103,8 @@ class Rows:
 
     def means(self) -> np.ndarray:
         """Each unit's weighted mean over its known cells; 0 if it has none."""
+        if self.is_thin and self.weights is None:
+            return np.asarray(self.values.sum(0, dtype=np.float64)).ravel() / len(self)
         totals, counts = np.zeros((2, self.n_units))
         scaled = (
             np.ones(len(self), np.float32)

@@ -99,7 +99,8 @@ class Trainer:
         picks = resample(np.zeros(len(pool)) if pool.weights is None else np.log(pool.weights), count, key)
         if count == N_ANCHORS:  # rare modes need anchors too
             picks[:_FAR_ANCHORS] = far_apart(states, [0], _FAR_ANCHORS)
-        walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(_SWEEPS_TO_FORGET + 1), key))
+        sweeps = min(_SWEEPS_TO_FORGET, 2 + training.updates // 40)  # a young model forgets at once
+        walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(sweeps + 1), key))
         kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
         strays = [] if training.strays is None or count < N_ANCHORS else [training.strays]
         training.anchors = np.concatenate([*kept, walked.chains.hidden, *strays], dtype=np.float32)

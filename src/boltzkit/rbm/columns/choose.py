@@ -76,7 +76,7 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
     if not len(values):
         return _leave_out(table, column, "it is empty")
     if values.dtype == object:
-        if not all(isinstance(value, str | int | float | np.number | np.bool_) for value in values):
+        if not all(issubclass(kind, str | int | float | np.number | np.bool_) for kind in set(map(type, values))):
             return _leave_out(table, column, "it holds neither numbers nor text")
         distinct = len(pd.unique(values))
         too_many = distinct > _MOST_AUTOMATIC_LABELS or distinct > max(_FEW_LABELS, len(values) / 2)
@@ -93,7 +93,8 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
             return kind
     if len(counts) == 1:
         return "gaussian"
-    skew = np.mean(((values - values.mean()) / values.std()) ** 3)
+    standard = (values - values.mean()) / values.std()
+    skew = np.mean(standard * standard * standard)
     return "binned" if counts.max() > max(2, _SPIKE_SHARE * len(values)) or abs(skew) > _MOST_SKEW else "gaussian"
 
 

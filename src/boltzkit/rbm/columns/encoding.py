@@ -135,7 +135,10 @@ class Encoding:
     def _are_codes(self, table: Table, column: int) -> bool:
         """Whether a column's labels are their own numbers, so that the matrix need not be copied."""
         codes = range(len(self.labels[column]))
-        return self.labels[column] == list(codes) and bool(np.isin(table.column(column), codes).all())
+        if self.labels[column] != list(codes):
+            return False
+        values = table.column(column)
+        return bool(((values >= 0) & (values < len(codes)) & (values == np.rint(values))).all())
 
     def _numbers(self, table: Table, column: int) -> np.ndarray:
         if self.types[column] == "ignore":
@@ -184,7 +187,10 @@ class Encoding:
                 f"Column {table.name(int(wrong.argmax()))!r} contains infinity. "
                 "Replace it, or mark the cell as missing (NaN)."
             )
-        for column in np.flatnonzero(self.types == "spin").tolist():
+        spin_columns = np.flatnonzero(self.types == "spin")
+        if len(spin_columns) == values.shape[1] and not sparse.issparse(values) and (np.abs(values) == 1).all():
+            return False
+        for column in spin_columns.tolist():
             spins = table.column(column)
             if len(other := spins[(np.abs(spins) != 1) & ~np.isnan(spins)]):
                 raise ValueError(
@@ -197,17 +203,23 @@ class Encoding:
         return bool((self.types[columns] != "ignore").any())
 
     def _to_units(self, values: np.ndarray) -> np.ndarray:
-        units = np.zeros((len(values), self.layer.size))
+        units = np.zeros(
+            (len(values), self.layer.size), np.float32 if self.layer.is_discrete and not len(self._plain) else float
+        )
         units[:, : len(self._plain)] = values if self.keeps_order else values[:, self._plain]
         span = self.layer.continuous
         units[:, span] -= self.centre[self._plain[span]]
         units[:, span] /= self.spread[self._plain[span]]
-        every_row = np.arange(len(values))
-        for column, span in self._one_hot.items():
-            numbers = values[:, column].astype(float)
-            place = self.bins[column].place(numbers) if column in self.bins else np.nan_to_num(numbers).astype(int)
-            units[every_row, span.start + place] = 1
-            units[np.isnan(numbers), span] = np.nan
+        if self._one_hot:
+            numbers = values[:, list(self._one_hot)].astype(float)
+            places, gaps = np.nan_to_num(numbers), np.isnan(numbers)
+            for at, column in enumerate(self._one_hot if self.bins else ()):
+                if column in self.bins:
+                    places[:, at] = self.bins[column].place(numbers[:, at])
+            starts, stops = np.array([(span.start, span.stop) for span in self._one_hot.values()]).T
+            np.put_along_axis(units, starts + places.astype(int), 1, axis=1)
+            if gaps.any():
+                units[:, starts[0] :][np.repeat(gaps, stops - starts, axis=1)] = np.nan
         return units if self.whitener is None else units @ self.whitener
 
     def log_density_offset(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:
@@ -240,9 +252,10 @@ class Encoding:
             if random is None:
                 numbers = np.where(self.types == "bernoulli", numbers > 0.5, numbers)
                 numbers = np.where(self.types == "spin", np.where(numbers > 0, 1, -1), numbers)
-            if self.bins or not self.layer.is_discrete:
-                scale = 10.0**self.decimals
-                numbers = np.where(self.whole | (scale > 1), np.rint(numbers * scale) / scale, numbers)
+            if (rounded := self.whole | (self.decimals > 0)).any():
+                scale = 10.0 ** self.decimals[rounded]
+                numbers[:, rounded] = np.rint(numbers[:, rounded] * scale) / scale
+            if np.isfinite(self.low).any():
                 numbers = np.clip(numbers, self.low, self.high)
         keep_type = (self.types == "categorical") | (
             not means and self.whole | np.isin(self.types, ("bernoulli", "spin"))
@@ -260,6 +273,10 @@ class Encoding:
             return units
         if self.whitener is not None:
             units = np.linalg.solve(self.whitener, units.T).T
+        if (self.types == "gaussian").all():
+            numbers = units * self.spread
+            numbers += self.centre
+            return numbers
         numbers, scaled = np.full((len(units), len(self.types)), np.nan), self.types == "gaussian"
         numbers[:, self._plain] = units[:, : len(self._plain)]
         numbers[:, scaled] = numbers[:, scaled] * self.spread[scaled] + self.centre[scaled]

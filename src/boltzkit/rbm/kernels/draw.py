@@ -19,7 +19,8 @@ from boltzkit.compute.simd import (
     where,
 )
 from boltzkit.compute.vector_math import exp, log, maximum, normal, scalar_uniform, sigmoid, softplus, subkey, uniform
-from boltzkit.rbm.kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, SPIN
+from boltzkit.rbm.kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, RECTIFIED, SPIN
+from boltzkit.rbm.kernels.rectified import rectified_draw, rectified_log_partition, rectified_mean
 
 
 @inline
@@ -62,6 +63,8 @@ def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
                 state = where(uniform(key, column) * (1.0 + exp(-2.0 * field)) < 1.0, 1.0, -1.0)
             elif kind == GAUSSIAN:
                 state = field + normal(key, column)
+            elif kind == RECTIFIED:
+                state = rectified_draw(field, key, column)
             else:
                 state = field - log(0.0 - log(uniform(key, column)))
             store(drawn, (row, column), state)
@@ -85,8 +88,20 @@ def hidden_means(side: Any, sheet: Any, rows: Any, first: int, last: int, means:
                 mean = sigmoid(mean)
             elif kind == SPIN:
                 mean = 2.0 * sigmoid(2.0 * mean) - 1.0
+            elif kind == RECTIFIED:
+                mean = rectified_mean(mean)
             store(means, (target, column), mean)
         store(means, (target, width), fill(0.0))
+
+
+@inline
+def _log_partition(kind: int, field: Any) -> Any:
+    """Of hidden units, up to a constant."""
+    if kind == GAUSSIAN:
+        return field * field * 0.5
+    if kind == RECTIFIED:
+        return rectified_log_partition(field)
+    return softplus(2.0 * field) - field if kind == SPIN else softplus(field)
 
 
 @subroutine
@@ -103,13 +118,7 @@ def draw_rival(visible: Any, hidden: Any, v: Any, h: Any, row: int, rival: int, 
         for column in range(0, h.states.width, LANES):
             field = load(h.inputs, (row, column)) + load(hidden.bias, column)
             field += load(visible.weights, (label, column)) - load(visible.weights, (own, column))
-            total += (
-                field * field * 0.5
-                if kind == GAUSSIAN
-                else softplus(2.0 * field) - field
-                if kind == SPIN
-                else softplus(field)
-            )
+            total += _log_partition(kind, field)
         score = sum_lanes(total) + visible.bias[label] - math.log(-math.log(scalar_uniform(subkey(key, label))))
         if score > best:
             best, chosen = score, label

@@ -9,8 +9,8 @@ from boltzkit.compute.simd import LANES
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.units import Categorical, Layer
 
-KINDS = ("bernoulli", "spin", "gaussian", "categorical")
-BERNOULLI, SPIN, GAUSSIAN, CATEGORICAL = range(len(KINDS))
+KINDS = ("bernoulli", "spin", "gaussian", "categorical", "relu")
+BERNOULLI, SPIN, GAUSSIAN, CATEGORICAL, RECTIFIED = range(len(KINDS))
 
 
 class Side(NamedTuple):
@@ -38,11 +38,6 @@ class Ledger(NamedTuple):
     log_weights: np.ndarray
     swaps: np.ndarray
     advantages: np.ndarray
-
-
-def has_kernels(model: Model) -> bool:
-    blocks = model.visible.blocks + model.hidden.blocks
-    return isinstance(model.weights, np.ndarray) and all(block.name in KINDS for block in blocks)
 
 
 def pad(array: np.ndarray, row_multiple: int = 1) -> np.ndarray:

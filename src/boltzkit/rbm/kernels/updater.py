@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.jit import inline, kernel, subroutine
-from boltzkit.compute.product import accept_rows, multiply, new_operand, padded, round_up
-from boltzkit.compute.simd import LANES, fill, load, store
+from boltzkit.compute.jit import kernel, read_only, subroutine
+from boltzkit.compute.product import accept_rows, multiply, new_operand, padded, read_row, round_up
+from boltzkit.compute.simd import LANES, load, store
 from boltzkit.compute.team import claim, end_phase, new_board
 from boltzkit.compute.threads import run_team
 from boltzkit.compute.vector_math import exp, subkey
@@ -39,16 +39,6 @@ _GROUP = 64
 _WORK_WORTH_A_THREAD = 8_000_000  # weights times rows, an update; cores can be 250 ns apart
 
 
-@inline
-def _read_row(source: Any, number: int, states: Any, row: int, table: Any) -> None:
-    whole = states.width // LANES * LANES
-    for column in range(0, whole, LANES):
-        store(states.incoming, (row, column), load(source, (number, column)) * load(table, (SCALE, column)))
-    store(states.incoming, (row, whole), fill(0.0))
-    for column in range(whole, states.width):
-        states.incoming[row, column] = source[number, column] * table[SCALE, column]
-
-
 @subroutine
 def _take_rows(run: Any, step: int, place: int, v: Any, first: int, last: int, table: Any) -> None:
     """Put rows of the batch on the sheet, from number `place` on. Past the batch's end, its rows repeat."""
@@ -56,9 +46,15 @@ def _take_rows(run: Any, step: int, place: int, v: Any, first: int, last: int, t
     for row in range(first, last):
         number = order[starts[step] + (place + row - first) % (starts[step + 1] - starts[step])]
         if len(byte_rows):
-            _read_row(byte_rows, number, v.states, row, table)
+            read_row(byte_rows, number, v.states, row)
         else:
-            _read_row(float_rows, number, v.states, row, table)
+            read_row(float_rows, number, v.states, row)
+            for column in range(0, v.states.width, LANES):  # only floats can be Gaussian
+                store(
+                    v.states.incoming,
+                    (row, column),
+                    load(v.states.incoming, (row, column)) * load(table, (SCALE, column)),
+                )
     accept_rows(v.states, first, last)
 
 
@@ -170,13 +166,6 @@ def _begin(visible: Any, hidden: Any, h: Any, memory: Any, first: int) -> None:
     accept_rows(h.states, first, len(h.inputs))
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """Numba would compile the kernel again for rows that differ in this flag."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
-
-
 class KernelUpdater:
     """The counterpart of `ArrayUpdater`. It moves the learner's arrays into its own padded ones."""
 
@@ -264,7 +253,7 @@ class KernelUpdater:
         rates = np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s], axis=1).astype(np.float32)
 
         def launch(first: int, last: int, tasks: np.ndarray) -> None:
-            batches = (*map(_read_only, sources), run.order, run.starts[first:])
+            batches = (*map(read_only, sources), run.order, run.starts[first:])
             packed = (*batches, run.betas, run.ladder, np.uint64(run.key), run.first_step + first)
             board = new_board(tasks.max())
             shared = (

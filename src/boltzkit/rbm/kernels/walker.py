@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.jit import kernel
-from boltzkit.compute.product import accept_rows, multiply, round_up
+from boltzkit.compute.jit import kernel, read_only
+from boltzkit.compute.product import accept_rows, multiply, read_row, round_up
 from boltzkit.compute.random import derive
 from boltzkit.compute.threads import for_each_slice
 from boltzkit.compute.vector_math import subkey
@@ -19,7 +19,7 @@ from boltzkit.rbm.kernels.sweep import redraw, sweep
 from boltzkit.rbm.model import Model
 
 _GROUP = 64  # rows that share each panel of weights while it is in cache
-_UNITS_WORTH_A_THREAD = 60_000
+_UNITS_WORTH_A_THREAD, _CELLS_A_SLICE = 200_000, 250_000
 _UNITS_A_CALL = 4_000_000  # of one chain's sweeps; Ctrl-C is only seen between calls
 
 
@@ -37,11 +37,17 @@ def _walk(
 
 
 @kernel
-def _means(visible: Any, hidden: Any, v: Any, h: Any, rows: Any) -> None:
-    first, last = rows[0], len(rows)
-    accept_rows(v.states, first, last)
-    multiply(v.states, first, last, visible.weights, h.states.width, h.inputs)
-    hidden_means(hidden, h, rows, first, last, h.states.values)
+def _means(visible: Any, hidden: Any, v: Any, h: Any, numbers: Any, states: Any, means: Any) -> None:
+    for start in range(0, len(states), len(numbers)):
+        first, count = numbers[0], min(len(numbers), len(states) - start)
+        for row in range(count):
+            read_row(states, start + row, v.states, row)
+        accept_rows(v.states, first, count)
+        multiply(v.states, first, count, visible.weights, h.states.width, h.inputs)
+        hidden_means(hidden, h, numbers, first, count, h.states.values)
+        for row in range(np.uint64(count)):
+            for unit in range(np.uint64(h.states.width)):
+                means[np.uint64(start) + row, unit] = h.states.values[row, unit]
 
 
 def _put(sheet: Sheet, states: np.ndarray) -> None:
@@ -70,21 +76,20 @@ class Walker:
         yield sheets
         self.spare_sheets.append(sheets)
 
-    def _share_out(self, work: Callable[[slice], None], rows: int, sweeps: int, unit: int, threads: int) -> None:
-        threads = max(1, min(threads, rows * sweeps * sum(self.widths) // _UNITS_WORTH_A_THREAD))
-        most = _GROUP * max(1, 1024 // (sweeps * sum(self.widths) + 128))
-        groups = round_up(math.ceil(rows / most), threads)
-        for_each_slice(work, rows, round_up(math.ceil(rows / groups), unit), threads)
+    def _team(self, rows: int, sweeps: int, threads: int) -> int:
+        return max(1, min(threads, rows * sweeps * sum(self.widths) // _UNITS_WORTH_A_THREAD))
 
     def hidden_means(self, take: Callable[[slice], np.ndarray], means: np.ndarray, threads: int) -> None:
         def work(rows: slice) -> None:
-            count = rows.stop - rows.start
-            with self._sheets(count) as (v, h):
-                _put(v, take(rows))
-                _means(*self.sides, v, h, np.arange(count))
-                means[rows] = h.states.values[:count, : self.widths[1]]
+            states = read_only(np.require(take(rows), np.float32, ["C", "A"]))
+            found = means[rows] if means.dtype == np.float32 else np.empty(means[rows].shape, np.float32)
+            with self._sheets(size := min(_GROUP, len(states))) as sheets:
+                _means(*self.sides, *sheets, np.arange(size), states, found)
+            if means.dtype != np.float32:
+                means[rows] = found
 
-        self._share_out(work, len(means), 1, 1, threads)
+        length = round_up(max(1, _CELLS_A_SLICE // sum(self.widths)), _GROUP)
+        for_each_slice(work, len(means), length, self._team(len(means), 1, threads))
 
     def walk(self, chains: Chains, plan: Walk, threads: int) -> Walked:
         count = len(chains.visible)
@@ -109,7 +114,10 @@ class Walker:
                     states = [sheet.states.values[:size, : sheet.states.width] for sheet in sheets]
                 ends[0][rows], ends[1][rows] = states
 
-        self._share_out(work, count, max(1, len(betas) - 1), len(ladder), threads)
+        sweeps = max(1, len(betas) - 1)
+        team, most = self._team(count, sweeps, threads), _GROUP * max(1, 4096 // (sweeps * sum(self.widths) + 256))
+        groups = round_up(math.ceil(count / most), team)
+        for_each_slice(work, count, round_up(math.ceil(count / groups), len(ladder)), team)
         return Walked(Chains(*ends), ledger.log_weights, ledger.swaps)
 
 
