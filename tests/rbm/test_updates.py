@@ -87,7 +87,13 @@ def test_long_run_gradient_agrees_with_the_exact_one(engine, method):
     rule = PLAIN._replace(batch_size=n, from_batch=method == "cd", learn_sigma=True)
     betas = betas_of(method, 12)
     found = update(engine, learner_of(model, rule, np.zeros((n * (method != "cd"), 2))), rule, rows, betas)
-    for name, expected in exact_gradient(model, rows[:5]).items():
+    # The step in σ holds the means fixed. Undo that, to compare with the plain gradient.
+    gradient, shrinking = exact_gradient(model, rows[:5]), np.exp(found["log_sigma"])
+    found["weights"] = (found["weights"] + model.weights) * shrinking[:, None] - model.weights
+    found["visible_bias"] = (found["visible_bias"] + model.visible_bias) * shrinking - model.visible_bias
+    coupling = np.sum(model.weights * found["weights"], axis=1) + model.visible_bias * found["visible_bias"]
+    found["log_sigma"][model.visible.continuous] += coupling[model.visible.continuous]
+    for name, expected in gradient.items():
         np.testing.assert_allclose(
             found[name], expected, atol=(8 if name == "log_sigma" else 4.5) / np.sqrt(n), err_msg=name
         )

@@ -152,13 +152,21 @@ class ArrayUpdater:
         def change(name: str, gradient: Array, rate: Array) -> Array:
             return _change(gradient, learner.velocities.get(name), learner.squares.get(name), rate, rates.momentum)
 
+        if rule.learn_sigma:  # σ moves with the means held, so the weights and biases grow as it shrinks
+            xp, span, slope = namespace(centred), model.visible.continuous, gradients["log_sigma"]
+            slope[span] -= xp.sum(model.weights[span] * gradients["weights"][span], axis=1)
+            slope[span] -= model.visible_bias[span] * of_biases[0][span]
         step = change("weights", centred, rates.rate)
         model.weights[...] += step
         for name, shift in (("visible_bias", step @ offsets[1]), ("hidden_bias", offsets[0] @ step)):
             learner.parameter(name)[...] += change(name, gradients[name], rates.rate) - shift
         if rule.learn_sigma:
             log_sigma = learner.log_sigma + change("log_sigma", gradients["log_sigma"], rates.sigma_rate)
-            learner.log_sigma[...] = namespace(step).maximum(log_sigma, learner.least_log_sigma)
+            log_sigma = xp.maximum(log_sigma, learner.least_log_sigma)
+            growth = xp.exp(learner.log_sigma - log_sigma)
+            model.weights[span] *= growth[span, None]
+            model.visible_bias[...] *= growth
+            learner.log_sigma[...] = log_sigma
         learner.activity[...] += (1 - ACTIVITY_DECAY) * (gradients["activity"] - learner.activity)
 
 

@@ -14,7 +14,7 @@ from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VAR
 VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
 ACTIVITY, BATCH_ACTIVITY = 4, 5
 LOG_SIGMA, SIGMA_VELOCITY, SIGMA_SQUARE, LEAST_LOG_SIGMA, SCALE, SIGMA_GRADIENT, SHIFT, IS_GAUSSIAN = range(4, 12)
-TABLE_ROWS = 12
+GROWTH, TABLE_ROWS = 12, 13
 
 
 class Memory(NamedTuple):
@@ -111,8 +111,8 @@ def _step_weights(
         shift += change * hidden_offset
         store(memory.shifts, (block, column), load(memory.shifts, (block, column)) + change * offset)
     table[SHIFT, unit] = sum_lanes(shift)
-    if rule.learn_sigma:
-        table[SIGMA_GRADIENT, unit] -= sum_lanes(coupling)
+    if rule.learn_sigma:  # once for the states, which σ divides, and once for the weights, which grow as it shrinks
+        table[SIGMA_GRADIENT, unit] -= 2 * sum_lanes(coupling)
 
 
 @subroutine
@@ -137,7 +137,7 @@ def find_gradient(
             total += weighted
             squares += weighted * state
         store(table, (GRADIENT, unit), total)
-        store(table, (SIGMA_GRADIENT, unit), squares - total * load(visible.bias, unit))
+        store(table, (SIGMA_GRADIENT, unit), squares - 2.0 * total * load(visible.bias, unit))
         for member in range(0, columns.width, LANES):
             transpose(v.states.values, memory.members, member, unit, columns.incoming, unit - first)
     accept_rows(columns, first - first, last - first)
@@ -161,7 +161,6 @@ def step_block(
     table = memory.visible
     for unit in range(first, last):
         _step_weights(visible.weights, memory, rule, gradient, unit - first, unit, block, width, rates)
-    mirror(visible, hidden, memory.numbers, first, last)
     for unit in range(first, last, LANES):
         change = _vector_direction(table, GRADIENT, VELOCITY, unit, rule, momentum) * rate
         change = where(lane_numbers() < last - unit, change - load(table, (SHIFT, unit)), 0.0)
@@ -170,8 +169,15 @@ def step_block(
             change = _vector_direction(table, SIGMA_GRADIENT, SIGMA_VELOCITY, unit, rule, momentum)
             log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit)) * sigma_rate
             log_sigma = maximum(log_sigma, load(table, (LEAST_LOG_SIGMA, unit)))
+            growth = exp(load(table, (LOG_SIGMA, unit)) - log_sigma)
             store(table, (LOG_SIGMA, unit), log_sigma)
             store(table, (SCALE, unit), exp(0.0 - log_sigma))
+            store(table, (GROWTH, unit), growth)
+            store(visible.bias, unit, load(visible.bias, unit) * growth)
+    for unit in range(first, last if rule.learn_sigma else first):
+        for column in range(0, width, LANES):
+            store(visible.weights, (unit, column), load(visible.weights, (unit, column)) * table[GROWTH, unit])
+    mirror(visible, hidden, memory.numbers, first, last)
 
 
 @subroutine
