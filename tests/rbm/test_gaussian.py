@@ -84,7 +84,9 @@ def test_the_sparsity_target_is_reached(rows):
 @pytest.mark.parametrize("method", ["cd", "pcd", "gibbs", "tempering"])
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_every_method_learns(rows, method, optimizer):
-    rbm = quick(method=method, optimizer=optimizer, k=3, n_iter=60, momentum=[0.5, 0.9]).fit(rows)
+    rbm = quick(
+        method=method, optimizer=optimizer, k=20 if method == "gibbs" else 3, n_iter=60, momentum=[0.5, 0.9]
+    ).fit(rows)
     assert rbm.score(rows) > rbm.baseline_score_samples(rows).mean() + 1
 
 

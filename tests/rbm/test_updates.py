@@ -12,6 +12,7 @@ from boltzkit.rbm.units import Bernoulli, Categorical, Layer, Spin
 from boltzkit.rbm.update import LEARNED, Learner, Rule, Run
 from tests.rbm.support import ENGINES, PAIRINGS, TORCH, Exact, grid, needs_torch, small_model
 
+SIGMA_RATE = 0.005
 PLAIN = Rule(1, False, 0, False, False, False, False, 0.0, 0.0, 0.0, 0.0)
 
 
@@ -32,7 +33,9 @@ def update(engine, learner, rule, rows, betas, rate=1.0, n_updates=1, momentum=0
     base = Base(*map(np.zeros, learner.model.weights.shape))
     batches = np.float32(rows), np.tile(np.arange(len(rows)), n_updates), np.arange(n_updates + 1) * len(rows)
     updater.begin()
-    updater.run(Run(*batches, rate * each, rate * each, momentum * each, l1 * each, betas, np.ones(1), base, 0, 0))
+    updater.run(
+        Run(*batches, rate * each, SIGMA_RATE * each, momentum * each, l1 * each, betas, np.ones(1), base, 0, 0)
+    )
     updater.end()
     return {name: learner.parameter(name) - before[name] for name in LEARNED}
 
@@ -91,6 +94,7 @@ def test_long_run_gradient_agrees_with_the_exact_one(engine, method):
     gradient, shrinking = exact_gradient(model, rows[:5]), np.exp(found["log_sigma"])
     found["weights"] = (found["weights"] + model.weights) * shrinking[:, None] - model.weights
     found["visible_bias"] = (found["visible_bias"] + model.visible_bias) * shrinking - model.visible_bias
+    found["log_sigma"] /= SIGMA_RATE
     coupling = np.sum(model.weights * found["weights"], axis=1) + model.visible_bias * found["visible_bias"]
     found["log_sigma"][model.visible.continuous] += coupling[model.visible.continuous]
     for name, expected in gradient.items():

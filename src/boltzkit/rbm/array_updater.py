@@ -16,6 +16,7 @@ from boltzkit.rbm.update import (
     ACTIVITY_DECAY,
     ADAM_EPSILON,
     LEAST_ACTIVITY_VARIANCE,
+    MOST_SIGMA_STEP,
     SQUARE_DECAY,
     Average,
     Learner,
@@ -161,8 +162,8 @@ class ArrayUpdater:
         for name, shift in (("visible_bias", step @ offsets[1]), ("hidden_bias", offsets[0] @ step)):
             learner.parameter(name)[...] += change(name, gradients[name], rates.rate) - shift
         if rule.learn_sigma:
-            log_sigma = learner.log_sigma + change("log_sigma", gradients["log_sigma"], rates.sigma_rate)
-            log_sigma = xp.maximum(log_sigma, learner.least_log_sigma)
+            step = change("log_sigma", slope, rates.sigma_rate).clip(-MOST_SIGMA_STEP, MOST_SIGMA_STEP)
+            log_sigma = xp.maximum(learner.log_sigma + step, learner.least_log_sigma)
             growth = xp.exp(learner.log_sigma - log_sigma)
             model.weights[span] *= growth[span, None]
             model.visible_bias[...] *= growth

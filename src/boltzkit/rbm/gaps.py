@@ -48,7 +48,7 @@ class Completer:
         self.engine, self.model, self.base = engine, model, base
         self.n_draws, self.key, self.means, self.patient = n_draws, key, means, patient
         self.random = generator(key, "choices")
-        self.n_levels = np.array([len(levels) or np.inf for levels in model.visible.variables()], float)
+        self.n_levels = np.where(model.visible.levels.counts, model.visible.levels.counts, np.inf)
         self.chains = max(_CHAINS, n_draws)
 
     def complete(self, units: np.ndarray) -> Completion:
@@ -104,10 +104,10 @@ class Completer:
         states = np.repeat(np.nan_to_num(units)[:, None], count, axis=1)
         numbers = np.tile(np.arange(count), (len(units), 1))
         for variable in np.flatnonzero(missing.any(0)):
-            rows, levels = np.flatnonzero(missing[:, variable]), model.visible.variables()[variable]
-            unit, value = map(np.array, zip(*levels, strict=True))
-            numbers[rows], level = np.divmod(numbers[rows], len(levels))
-            states[rows[:, None], np.arange(count), unit[level]] = value[level]
+            rows, levels = np.flatnonzero(missing[:, variable]), model.visible.levels
+            numbers[rows], level = np.divmod(numbers[rows], levels.counts[variable])
+            level += model.visible.level_starts[variable]
+            states[rows[:, None], np.arange(count), levels.units[level]] = levels.values[level]
         flat = states.reshape(-1, states.shape[2])
         log_mass = -model.free_energy(flat).reshape(-1, count)
         weights = softmax(log_mass)

@@ -1,6 +1,5 @@
 """Scores of rows of units: unnormalised log-probability and pseudo-likelihood."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -104,19 +103,14 @@ class Conditionals:
     """The levels of a layer's variables. A grid stands in for those of a Gaussian one."""
 
     def __init__(self, layer: Layer) -> None:
-        variables = [
-            levels or [(unit, offset) for offset in _GRID]
-            for levels, unit in zip(layer.variables(), layer.first_units, strict=True)
-        ]
-        self.is_continuous = np.array([not levels for levels in layer.variables()])
-        self.counts = np.array([len(levels) for levels in variables])
-        self.starts = np.cumsum(self.counts) - self.counts
-        self.units, self.values = map(np.array, zip(*(level for levels in variables for level in levels), strict=True))
-
-    @staticmethod
-    @functools.lru_cache(maxsize=1)
-    def of(layer: Layer) -> "Conditionals":
-        return Conditionals(layer)
+        levels = layer.levels
+        self.is_continuous = levels.counts == 0
+        self.counts = np.where(self.is_continuous, len(_GRID), levels.counts)
+        grids = levels.first_units[self.is_continuous]
+        self.starts = layer.level_starts.copy()
+        self.starts[self.is_continuous] = len(levels.units) + len(_GRID) * np.arange(len(grids))
+        self.units = np.r_[levels.units, np.repeat(grids, len(_GRID))]
+        self.values = np.r_[levels.values, np.tile(_GRID, len(grids))]
 
     def moves(self, states: Any, rows: np.ndarray, variables: np.ndarray) -> list[Moves]:
         """Grouped by the variables' numbers of levels."""
@@ -150,7 +144,7 @@ def conditional_log_probabilities(model: Model, fields: np.ndarray, moves: list[
 
 def pseudo_log_likelihood(engine: Engine, model: Model, rows: Rows, exact: bool) -> np.ndarray:
     """The sum over variables of log p(variable | the rest), or one variable's times their number."""
-    conditionals = Conditionals.of(model.visible)
+    conditionals = Conditionals(model.visible)
     n_variables, stays_sparse = len(conditionals.counts), rows.is_thin and not exact
     block = max(1, 100_000 // (model.hidden.size * conditionals.counts.max()))
 

@@ -20,7 +20,7 @@ class Monitor:
         layer, key = trainer.training.learner.model.visible, derive(trainer.training.key, "monitor")
         size = int(np.clip(len(trainer.rows) / _ROWS_TRAINED_FOR_EACH_WATCHED, _LEAST_ROWS, _MOST_ROWS))
         self.rows = trainer.rows.sample(size, key)
-        self.conditionals = Conditionals.of(layer)
+        self.conditionals = Conditionals(layer)
         recipe, cost = trainer.training.recipe, _WORK_A_TERM * np.mean(self.conditionals.counts - 1).clip(min=1)
         work = updates_an_epoch(trainer.feed.n_draws, recipe.batch_size) * recipe.work_of_update(layer.size)
         each = np.clip(_SHARE * work / (cost * recipe.n_components * len(self.rows)), 1, len(layer.first_units))

@@ -26,7 +26,7 @@ _UPDATES_A_ROUND = 500
 _UPDATES_A_CAREFUL_RUN, UPDATES_A_WATCHED_RUN = 8, 50
 _UPDATES_A_SPARSE_RUN = 20
 _SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
-_FAR_ANCHORS, _POOL_CELLS = 24, 500_000
+_FAR_ANCHORS, _POOL_CELLS, _ANCHOR_CELLS = 24, 500_000, 2_500_000
 _MOST_UNBOUNDED_NORM = 0.99
 _MOST_BOUNDED_STEP, _MOST_LOG_SIGMA = 25.0, 10.0
 
@@ -93,16 +93,17 @@ class Trainer:
         """Renew a share of the anchors, for the model as it is now."""
         training, rows = self.training, self.rows
         (model, sigma), key = training.result(np.float32), derive(training.key, "anchors", training.updates)
-        count = N_ANCHORS if training.anchors is None else math.ceil(share * N_ANCHORS)
-        pool = rows.sample(max(N_ANCHORS, _POOL_CELLS // rows.n_units), key)
+        full = int(np.clip(_ANCHOR_CELLS // rows.n_units, N_ANCHORS // 4, N_ANCHORS))
+        count = full if training.anchors is None else math.ceil(share * full)
+        pool = rows.sample(max(full, _POOL_CELLS // rows.n_units), key)
         states = pool.take(slice(None)).astype(np.float32) / sigma.astype(np.float32)
         picks = resample(np.zeros(len(pool)) if pool.weights is None else np.log(pool.weights), count, key)
-        if count == N_ANCHORS:  # rare modes need anchors too
+        if count == full:  # rare modes need anchors too
             picks[:_FAR_ANCHORS] = far_apart(states, [0], _FAR_ANCHORS)
         sweeps = min(_SWEEPS_TO_FORGET, 2 + training.updates // 40)  # a young model forgets at once
         walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(sweeps + 1), key))
         kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
-        strays = [] if training.strays is None or count < N_ANCHORS else [training.strays]
+        strays = [] if training.strays is None or count < full else [training.strays]
         training.anchors = np.concatenate([*kept, walked.chains.hidden, *strays], dtype=np.float32)
         return training.anchors
 

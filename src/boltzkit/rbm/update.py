@@ -13,6 +13,7 @@ ACTIVITY_DECAY = 0.9
 SQUARE_DECAY = 0.999
 ADAM_EPSILON = 1e-8
 LEAST_ACTIVITY_VARIANCE = 1e-4
+MOST_SIGMA_STEP = 0.05  # of log σ: with far-apart modes its gradient has huge outliers
 LEARNED = (*PARAMETERS, "log_sigma")
 
 

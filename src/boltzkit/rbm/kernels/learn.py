@@ -7,8 +7,8 @@ import numpy as np
 from boltzkit.compute.jit import inline, subroutine
 from boltzkit.compute.product import Operand, accept_rows, multiply
 from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, sum_lanes, transpose, where
-from boltzkit.compute.vector_math import exp, maximum
-from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, SQUARE_DECAY
+from boltzkit.compute.vector_math import exp, maximum, minimum
+from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, MOST_SIGMA_STEP, SQUARE_DECAY
 
 # Rows of the two tables of vectors, one for each layer. Both start with the optimiser's memory of the bias.
 VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
@@ -167,7 +167,8 @@ def step_block(
         store(visible.bias, unit, load(visible.bias, unit) + change)
         if rule.learn_sigma:
             change = _vector_direction(table, SIGMA_GRADIENT, SIGMA_VELOCITY, unit, rule, momentum)
-            log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit)) * sigma_rate
+            change = minimum(maximum(change * sigma_rate, -MOST_SIGMA_STEP), MOST_SIGMA_STEP)
+            log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit))
             log_sigma = maximum(log_sigma, load(table, (LEAST_LOG_SIGMA, unit)))
             growth = exp(load(table, (LOG_SIGMA, unit)) - log_sigma)
             store(table, (LOG_SIGMA, unit), log_sigma)

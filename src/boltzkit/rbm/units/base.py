@@ -1,15 +1,22 @@
 """What a unit type must provide."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.arrays import Array, namespace
 from boltzkit.compute.random import Random
 
-Levels = list[tuple[int, float]]
-"""The states of one discrete variable, each as the unit that it sets and the value that it sets."""
+
+class Levels(NamedTuple):
+    """The states of discrete variables, one after another. Each sets one unit to one value."""
+
+    counts: np.ndarray
+    """Of each variable; 0 for a continuous one."""
+    first_units: np.ndarray
+    units: np.ndarray
+    values: np.ndarray
 
 
 class Units(ABC):
@@ -43,6 +50,6 @@ class Units(ABC):
         """A block of the chosen units, which make up whole variables."""
         return type(self)(int(chosen.sum()))
 
-    def variables(self) -> list[Levels]:
-        """The levels of each variable; a continuous variable has none."""
-        return [[(unit, value) for value in self.values] for unit in range(self.size)]
+    def list_levels(self) -> Levels:
+        units, each = np.arange(self.size), len(self.values)
+        return Levels(np.full(self.size, each), units, np.repeat(units, each), np.tile(self.values, self.size))

@@ -50,5 +50,5 @@ class Categorical(Units):
     def part(self, chosen: np.ndarray) -> Units:
         return Categorical(np.compress(chosen[self.edges[:-1]], self.n_labels).tolist())
 
-    def variables(self) -> list[Levels]:
-        return [[(unit, 1.0) for unit in range(*ends)] for ends in zip(self.edges, self.edges[1:], strict=False)]
+    def list_levels(self) -> Levels:
+        return Levels(np.array(self.n_labels), self.edges[:-1], np.arange(self.size), np.ones(self.size))

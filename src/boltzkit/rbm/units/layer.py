@@ -3,7 +3,6 @@
 import functools
 import itertools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -47,34 +46,32 @@ class Layer(Units):
     def log_base(self, state: Array) -> Array:
         return self._by_block("log_base", state)
 
-    def variables(self) -> list[Levels]:
-        return self._variables
-
     @functools.cached_property
-    def _variables(self) -> list[Levels]:
-        pairs = zip(self.blocks, self.spans, strict=True)
-        return [[(span.start + u, x) for u, x in levels] for block, span in pairs for levels in block.variables()]
+    def levels(self) -> Levels:
+        parts = (
+            Levels(own.counts, own.first_units + span.start, own.units + span.start, own.values)
+            for own, span in zip((block.list_levels() for block in self.blocks), self.spans, strict=True)
+        )
+        return Levels._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    @functools.cached_property
+    @property
     def first_units(self) -> np.ndarray:
         """The first unit of each variable."""
-        widths = [len({unit for unit, _ in levels}) or 1 for levels in self.variables()]
-        return np.cumsum([0, *widths[:-1]])
+        return self.levels.first_units
+
+    @functools.cached_property
+    def level_starts(self) -> np.ndarray:
+        return np.asarray(np.cumsum(self.levels.counts) - self.levels.counts)
 
     @functools.cached_property
     def n_states(self) -> float:
-        return count_states(self.variables())
+        """The number of joint states; infinite if a variable is continuous."""
+        return math.prod(self.levels.counts.astype(float).tolist()) if self.is_discrete else math.inf
 
-    def states(self, numbers: np.ndarray, variables: Sequence[Levels] | None = None) -> np.ndarray:
-        """The numbered joint states of some discrete variables (all by default); other units are 0."""
+    def states(self, numbers: np.ndarray) -> np.ndarray:
+        """The numbered joint states."""
         states = np.zeros((len(numbers), self.size))
-        for levels in self.variables() if variables is None else variables:
-            units, values = map(np.array, zip(*levels, strict=True))
-            numbers, level = np.divmod(numbers, len(levels))
-            states[np.arange(len(states)), units[level]] = values[level]
+        for start, count in zip(self.level_starts, self.levels.counts, strict=True):
+            numbers, level = np.divmod(numbers, count)
+            states[np.arange(len(states)), self.levels.units[start + level]] = self.levels.values[start + level]
         return states
-
-
-def count_states(variables: Sequence[Levels]) -> float:
-    """The number of joint states; infinite if a variable is continuous."""
-    return math.prod(float(len(levels)) or math.inf for levels in variables)
