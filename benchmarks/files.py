@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import header, row, start, timed
 from scipy.spatial.distance import cdist
 
+from benchmarks.harness import header, row, start, timed
 from boltzkit import io
 
 MEASURE = """

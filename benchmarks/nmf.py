@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchnmf
-from harness import header, peak_megabytes, race, row, start, timed
 from scipy import sparse, special
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
+from benchmarks.harness import header, peak_megabytes, race, row, start, timed
 from boltzkit import NMF
 from boltzkit.cli.separate import draw
 from boltzkit.io.audio import read_audio

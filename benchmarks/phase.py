@@ -8,10 +8,10 @@ import re
 from pathlib import Path
 
 import numpy as np
-from harness import header, peak_megabytes, race, row, start, timed
 from matplotlib.figure import Figure
 from scipy import special
 
+from benchmarks.harness import header, peak_megabytes, race, row, start, timed
 from boltzkit import align_phase, retrieve_phase
 from boltzkit.compute.device import Device
 from boltzkit.compute.threads import serial_blas
