@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
 from functools import partial
 from pathlib import Path
 
@@ -16,10 +15,11 @@ from boltzkit import BernoulliRBM, io
 TWO_RANKS = """
 import os, sys, numpy, boltzkit
 rows = numpy.load(sys.argv[1])["train"]
-for k in (1, 10, 30):
-    rbm = boltzkit.BernoulliRBM(500, method="pcd", k=k, learning_rate=0.01, n_iter=1, n_jobs=1, distributed=True)
-    seconds = rbm.fit(rows).history_["seconds"][-1]
-    os.write(1, f"{k} {seconds}\\n".encode())
+for k, batch in (1, 100), (10, 100), (10, 1000), (10, 2500):
+    sizes = {"k": k, "batch_size": batch, "n_chains": batch, "n_iter": 2}
+    rbm = boltzkit.BernoulliRBM(500, method="pcd", learning_rate=0.01, n_jobs=1, distributed=True, **sizes)
+    seconds = numpy.diff(rbm.fit(rows).history_["seconds"])[0]
+    os.write(1, f"{k}/{batch} {1000 * seconds * batch / len(rows)}\\n".encode())
 """
 
 
@@ -44,20 +44,20 @@ def watched(work):
 
 
 def stream(data):
-    """Float32 MNIST, sorted by digit, each row repeated until the file has 4 GB."""
+    """Float32 MNIST, sorted by digit, each digit's rows repeated until the file has 4 GB."""
     import h5py
 
     mnist, repeats = np.load(data / "mnist.npz"), 22
-    rows = (mnist["train"] > 127)[np.argsort(mnist["train_labels"])]
-    header("Source", "Seconds", "Rows a second", "Peak private MB", "Test score")
+    digits = [mnist["train"][mnist["train_labels"] == digit] > 127 for digit in range(10)]
+    header("Source", "`fit`, s", "Its epoch, s", "Peak private MB", "Test score")
     with tempfile.TemporaryDirectory() as folder:
-        npy, hdf5, shape = Path(folder, "rows.npy"), Path(folder, "rows.h5"), (len(rows) * repeats, 784)
+        npy, hdf5, shape = Path(folder, "rows.npy"), Path(folder, "rows.h5"), (len(mnist["train"]) * repeats, 784)
         with h5py.File(hdf5, "w") as file:
             for target in np.lib.format.open_memmap(npy, "w+", "f4", shape), file.create_dataset("rows", shape, "f4"):
-                for at in range(0, len(rows), 1000):
-                    target[at * repeats : (at + 1000) * repeats] = np.repeat(rows[at : at + 1000], repeats, axis=0)
+                at = 0
+                for rows in (rows for rows in digits for _ in range(repeats)):
+                    target[at : (at := at + len(rows))] = rows.astype(np.float32)
         subprocess.run(["sync"], check=True)
-        time.sleep(1)
         sources = {
             ".npy": partial(io.open_rows, npy),
             "HDF5": partial(io.open_rows, hdf5),
@@ -66,11 +66,11 @@ def stream(data):
         for name, source in sources.items():
             seconds, rbm, peak = watched(partial(BernoulliRBM(500, n_iter=1, random_state=0).fit, source()))
             score = -rbm.free_energy(mnist["test"] > 127).mean() - rbm.log_partition(64, 2000).value
-            row(name, seconds, round(shape[0] / seconds, -2), peak, f"{score:.1f}")
+            row(name, seconds, rbm.history_["seconds"][-1], peak, f"{score:.1f}")
 
 
 def ranks(data):
-    """An epoch at 784 × 500, with one thread a process, over loopback."""
+    """The second epoch at 784 × 500, with one thread a process, over loopback."""
     seconds = []
     with tempfile.NamedTemporaryFile("w", suffix=".py") as script:
         print(TWO_RANKS, file=script, flush=True)
@@ -86,10 +86,10 @@ def ranks(data):
             ]
             printed = subprocess.check_output([*launcher, script.name, data / "mnist_binarized.npz"], text=True)
             seconds.append(dict(np.reshape(printed.split(), (-1, 2))))
-    header("k", "One process, s", "Two, s", "Ratio")
+    header("k", "Batch and chains", "One process, ms an update", "Two", "Ratio")
     for k in seconds[0]:
         one, two = (float(each[k]) for each in seconds)
-        row(k, one, two, f"{one / two:.2f}×")
+        row(*k.split("/"), one, two, f"{one / two:.2f}×")
 
 
 if __name__ == "__main__":

@@ -88,17 +88,22 @@ class Rows:
         return bool(values.nnz < _THIN * math.prod(values.shape) and ((values.data == 0) | (values.data == 1)).all())
 
     def expanded(self) -> "Rows":
-        """All rows at once, as float32 units."""
-        units = np.empty((len(self), self.n_units), np.float32)
+        """All rows at once, as units."""
+        units = np.empty((len(self), self.n_units), self._compact_type())
         for piece in self.pieces():
             units[piece] = self.take(piece)
         return Rows(units, self.n_units, has_gaps=self.has_gaps, weights=self.weights)
+
+    def _compact_type(self) -> np.dtype:
+        return np.dtype(np.uint8 if not self.has_gaps and self.take(slice(1)).dtype in (bool, np.uint8) else np.float32)
 
     def for_many_passes(self) -> "Rows":
         """Expanded, if that saves work in each epoch and takes little memory beside the data's own."""
         if self.is_direct or sparse.issparse(self.values):
             return self
-        fits = 4 * len(self) * self.n_units <= max(_SMALL_ENOUGH_TO_COPY, self.values.nbytes)
+        fits = self._compact_type().itemsize * len(self) * self.n_units <= max(
+            _SMALL_ENOUGH_TO_COPY, self.values.nbytes
+        )
         return self.expanded() if fits else self
 
     def means(self) -> np.ndarray:

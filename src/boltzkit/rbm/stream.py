@@ -159,6 +159,9 @@ class Stream:
 
     def _read(self, key: int, epoch: int, number: int, batch_size: int) -> Batches:
         blocks = np.sort(self._loads(key, epoch, batch_size)[number], axis=0).tolist()
-        values = np.concatenate([self.source[start:stop] for start, stop in blocks])
+        edges = np.cumsum([0, *(stop - start for start, stop in blocks)]).tolist()
+        values = np.empty((edges[-1], self.source.shape[1]), self.source[0:1].dtype)
+        for (start, stop), at in zip(blocks, edges, strict=False):  # one at a time, while each is in cache
+            values[at : at + stop - start] = self.source[start:stop]
         rows = replace(self.spooled, values=values) if self.spooled is not None else self._encode(values)
         return Batches.of(rows, generator(key, "load", epoch, number).permutation(len(values)), batch_size)

@@ -31,6 +31,9 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
         types[automatic & _zero_or_one(table.matrix)] = "bernoulli"
     encoding = Encoding.blank(table.container, types)
     for column in np.flatnonzero((types != "bernoulli") & (types != "spin") & (types != "ignore")).tolist():
+        if types[column] in ("auto", "categorical") and 0 < len(table.declared_labels(column)) <= _MOST_DECLARED_LABELS:
+            types[column], encoding.labels[column] = "categorical", _in_order(table.declared_labels(column))
+            continue
         values = table.column(column)
         values = values[~pd.isna(values)]
         if values.dtype != object and np.isinf(values).any():
@@ -107,13 +110,13 @@ def _leave_out(table: Table, column: int, reason: str) -> str:
     return "ignore"
 
 
+def _in_order(labels: list[Any]) -> list[Any]:
+    plain = (label.item() if isinstance(label, np.generic) else label for label in labels)
+    return sorted(plain, key=lambda label: (isinstance(label, str), label))
+
+
 def _labels(table: Table, column: int) -> list[Any]:
-    found, declared = table.labels(column).dropna().unique().tolist(), table.declared_labels(column)
-    found = declared if 0 < len(declared) <= _MOST_DECLARED_LABELS else found
-    labels = sorted(
-        (label.item() if isinstance(label, np.generic) else label for label in found),
-        key=lambda x: (isinstance(x, str), x),
-    )
+    labels = _in_order(table.labels(column).dropna().unique().tolist())
     if not 0 < len(labels) <= MOST_LABELS:
         raise ValueError(
             f"Column {table.name(column)!r} has {len(labels):,} labels; it needs from 1 to {MOST_LABELS:,}."

@@ -203,13 +203,13 @@ class Encoding:
         return bool((self.types[columns] != "ignore").any())
 
     def _to_units(self, values: np.ndarray) -> np.ndarray:
-        units = np.zeros(
-            (len(values), self.layer.size), np.float32 if self.layer.is_discrete and not len(self._plain) else float
-        )
+        only_labels = not len(self._plain) and not np.isnan(values[:, list(self._one_hot)]).any()
+        units = np.zeros((len(values), self.layer.size), np.uint8 if only_labels else float)
         units[:, : len(self._plain)] = values if self.keeps_order else values[:, self._plain]
-        span = self.layer.continuous
-        units[:, span] -= self.centre[self._plain[span]]
-        units[:, span] /= self.spread[self._plain[span]]
+        if not self.layer.is_discrete:
+            span = self.layer.continuous
+            units[:, span] -= self.centre[self._plain[span]]
+            units[:, span] /= self.spread[self._plain[span]]
         if self._one_hot:
             numbers = values[:, list(self._one_hot)].astype(float)
             places, gaps = np.nan_to_num(numbers), np.isnan(numbers)
