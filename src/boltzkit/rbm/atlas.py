@@ -45,7 +45,7 @@ class Atlas:
         return len(self.bases.visible)
 
     def region_of(self, visible: np.ndarray) -> np.ndarray:
-        return _nearest(visible, self.centres)
+        return nearest(visible, self.centres)
 
     def territory_of(self, visible: np.ndarray) -> np.ndarray:
         return np.asarray(self.owners[self.region_of(visible)])
@@ -69,18 +69,17 @@ class Atlas:
 def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> Atlas:
     """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
     own = _means(engine, model, hidden_anchors, key)
-    base = _base_of(model, own, np.ones(len(hidden_anchors), bool))
+    base = base_of(model, own, np.ones(len(hidden_anchors), bool))
     found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
     if not model.visible.is_discrete:
         found = np.concatenate([found, _dropped_from_afar(engine, model, own[0], derive(key, "afar"))])
     means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, found, key), strict=True)]
     anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
     centres = _cluster(means[0], key)
-    region = _nearest(means[0], centres)
+    region = nearest(means[0], centres)
 
     def bases_of(groups: np.ndarray) -> Base:
-        bases = [_base_of(model, means, groups == group) for group in range(groups.max() + 1)]
-        return Base._make(map(np.stack, zip(*bases, strict=True)))
+        return stack_bases([base_of(model, means, groups == group) for group in range(groups.max() + 1)])
 
     used, region = np.unique(region, return_inverse=True)
     centres = centres[used]
@@ -90,7 +89,7 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
         sizes = np.bincount(region)
         homes = np.repeat(np.arange(len(centres)), sizes * N_ANCHORS // len(region) + _SCOUTS_A_REGION)
         scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
-        owners = _unite(owners, homes, _nearest(scouts.visible, centres), (sizes / np.bincount(homes))[homes])
+        owners = _unite(owners, homes, nearest(scouts.visible, centres), (sizes / np.bincount(homes))[homes])
     return Atlas(anchors, base, centres, owners, bases_of(owners[region]))
 
 
@@ -114,7 +113,7 @@ def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> Atlas:
     """One territory, for a model that came without data. It may miss far-off modes."""
     hidden = _from_nowhere(engine, model, _EXPLORERS, n_steps, key)
     means = _means(engine, model, hidden, key)
-    base = _base_of(model, means, np.ones(len(hidden), bool))
+    base = base_of(model, means, np.ones(len(hidden), bool))
     bases = Base(base.visible[None], base.hidden[None])
     return Atlas(_completed(engine, model, hidden, key), base, means[0][:1], np.zeros(1, int), bases)
 
@@ -138,9 +137,13 @@ def _from_nowhere(engine: Engine, model: Model, n_chains: int, n_steps: int, key
     return np.concatenate(ends, dtype=np.float32)
 
 
-def _base_of(model: Model, means: Sequence[np.ndarray], members: np.ndarray) -> Base:
+def base_of(model: Model, means: Sequence[np.ndarray], members: np.ndarray) -> Base:
     visible, hidden = (layer[members].mean(0) for layer in means)
     return matching_base(model, visible, hidden, _TRUST * members.sum())
+
+
+def stack_bases(bases: list[Base]) -> Base:
+    return Base._make(map(np.stack, zip(*bases, strict=True)))
 
 
 def _rows_of(bases: Base, rows: np.ndarray) -> Base:
@@ -172,16 +175,20 @@ def _means(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> tuple[
     return model.visible.mean(model.visible_field(hidden).astype(np.float32)), hidden_means
 
 
-def _nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
     return np.asarray((points @ centres.T - np.sum(centres**2, axis=1) / 2).argmax(1))
 
 
 def _cluster(points: np.ndarray, key: int) -> np.ndarray:
     """k-means, seeded mostly by the farthest points so that small, distant modes get centres."""
     seeds = generator(key, "clusters").integers(len(points), size=_REGIONS // 4).tolist()
-    centres = points[far_apart(points, seeds, _REGIONS)]
+    return k_means(points, far_apart(points, seeds, _REGIONS))
+
+
+def k_means(points: np.ndarray, seeds: list[int]) -> np.ndarray:
+    centres = points[seeds]
     for _ in range(4):
-        region = _nearest(points, centres)
+        region = nearest(points, centres)
         members = (region == np.unique(region)[:, None]).astype(points.dtype)
         centres = members @ points / members.sum(1, keepdims=True)
     return centres

@@ -91,8 +91,8 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     path = Path(int(np.clip(sweeps / len(homes), _LEAST_STEPS, _MOST_STEPS)))
     training.balancing_work += len(homes) * path.n_steps * sweep_cost(model)
     log_weights = atlas.anneal(engine, model, homes, path, key).log_weights.reshape(-1, n_chains)
-    masses, variances = _masses(log_weights)
-    wanted, log_shares = _shares(masses, variances, counts)
+    masses, variances = territory_masses(log_weights)
+    wanted, log_shares = believed_shares(masses, variances, counts)
     lag = float(wanted @ (np.log(wanted) - log_shares))
     log_masses = -model.free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
     score = np.average(log_masses, weights=None if weights is None else weights[:_SCORED_ROWS]) - logsumexp(masses)
@@ -105,7 +105,7 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     return lag, is_sharp
 
 
-def _masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def territory_masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each territory's log-mass, and its squared error, which includes the bias of very uneven weights."""
     n, log_weights = log_weights.shape[1], np.maximum(log_weights, _NOTHING)
     arrivals = (row[row > _NOTHING] for row in log_weights)
@@ -114,7 +114,7 @@ def _masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return logsumexp(log_weights) - math.log(n), np.sum(softmax(log_weights) ** 2, axis=1).clip(max=1) - 1 / n + bias**2
 
 
-def _shares(masses: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def believed_shares(masses: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each territory's share of the data, and the log of its share of the model.
 
     The second is drawn towards the first as far as noise explains.

@@ -24,7 +24,7 @@ from boltzkit.rbm.settings import is_auto
 from boltzkit.rbm.trainer import DivergenceError, Trainer
 from boltzkit.rbm.training import Training
 
-_LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 2.4e10
+_LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 2e10
 _CELLS_FOR_LEAST_WORK = 100_000
 _LEAST_UPDATES, _LEAST_EPOCHS = 3000, 3
 _SAFE_EPOCHS = 100
@@ -32,6 +32,7 @@ _UPDATES_WORTH_TRIALS = 60_000
 _LEAST_ROWS_FOR_TRIALS = 60
 _HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_WITH_GAPS = 0.1, 50, 2000, 300
 _JUDGING_SHARE = 0.15
+_SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
 _FACTOR = 3
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME = 0.5, 3
@@ -115,7 +116,9 @@ class Policy:
                 Candidate(recipe, round(updates if recipe.max_time else min(updates, affordable)))
             )
         if recipe.max_time:
-            self.recipe = replace(self.recipe, time_share=max(0.95 * self._seconds_left() / recipe.max_time, 0.1))
+            self.recipe = replace(
+                self.recipe, time_share=max(_SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time, 0.1)
+            )
 
     def _lasting(self, candidate: Candidate) -> Recipe:
         n_iter = max(1, round(candidate.updates / self.epoch))

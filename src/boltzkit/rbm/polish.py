@@ -1,0 +1,62 @@
+"""Evens out the shares of a final model's slow modes, such as the kinds of digit.
+
+Chains cross between these too seldom for the gradient to weigh them, and too often for the atlas to part them.
+So clusters of the data stand in for territories, and each is weighed by annealing from a base of its own.
+"""
+
+import numpy as np
+
+from boltzkit.compute.random import derive, generator
+from boltzkit.rbm.annealing import Path, sweep_cost
+from boltzkit.rbm.atlas import Atlas, base_of, k_means, nearest, stack_bases
+from boltzkit.rbm.balance import believed_shares, territory_masses
+from boltzkit.rbm.chains import Chains
+from boltzkit.rbm.mixture import Mixture
+from boltzkit.rbm.trainer import Trainer
+
+_SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.04  # of the work of training, a round
+_MOST_ROUNDS, _LAG_WORTH_A_ROUND = 2, 0.02
+_CLUSTERS, _DATA_CELLS, _LEAST_ROWS = 12, 6_000_000, 1000
+_PILOTS, _PILOT_STEPS = 8, 250
+_LEAST_CHAINS, _MOST_CHAINS = 100, 400  # a cluster
+_VARIANCE_OF_SLOW_MODELS = 1.0  # of the pilots' log-weights
+
+
+def polish_if_due(trainer: Trainer) -> None:
+    training, model = trainer.training, trainer.training.learner.model
+    if not (training.finished and training.recipe.balancing and model.visible.is_discrete and model.hidden.is_discrete):
+        return
+    share = _SHARE_OF_TIMED_RUNS if training.recipe.max_time else _SHARE
+    sweeps = (
+        share * training.updates * training.recipe.work_of_update(model.visible.size) / sweep_cost(model) / _CLUSTERS
+    )
+    if sweeps >= _LEAST_CHAINS * _PILOT_STEPS and len(trainer.rows) >= _LEAST_ROWS:
+        for turn in range(_MOST_ROUNDS):
+            if _polish(trainer, sweeps, derive(training.key, "polish", training.updates, turn)) < _LAG_WORTH_A_ROUND:
+                break
+
+
+def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
+    """Spend this many sweeps a cluster, and return the nats a row that the shares were off by."""
+    training, engine = trainer.training, trainer.engine
+    model = training.result(np.float32).model
+    rows = trainer.rows.sample(max(_LEAST_ROWS, _DATA_CELLS // sum(model.weights.shape)), key)
+    states = rows.take(slice(None)).astype(np.float32)
+    centres = k_means(states, generator(key).choice(len(states), _CLUSTERS, replace=False).tolist())
+    used, cluster = np.unique(nearest(states, centres), return_inverse=True)
+    means, homes = (
+        (states, engine.hidden_means(model, states.__getitem__, len(states), np.float32)),
+        np.arange(len(used)),
+    )
+    bases = [base_of(model, means, cluster == home) for home in homes]
+    atlas = Atlas(Chains(states), bases[0], centres[used], homes, stack_bases(bases))
+    variances = atlas.anneal(engine, model, np.repeat(homes, _PILOTS), Path(_PILOT_STEPS), key).variances
+    if variances.sum() < _VARIANCE_OF_SLOW_MODELS:
+        return 0.0
+    path = Path(_PILOT_STEPS).adapted(variances, int(min(2 * variances.sum() * _PILOT_STEPS, sweeps / _LEAST_CHAINS)))
+    each = int(min(sweeps / path.n_steps, _MOST_CHAINS))
+    log_weights = atlas.anneal(engine, model, np.repeat(homes, each), path, key + 1).log_weights.reshape(-1, each)
+    counts = np.bincount(cluster, None if rows.weights is None else rows.weights / rows.weights.mean())
+    wanted, log_shares = believed_shares(*territory_masses(log_weights), counts)
+    training.shift(Mixture(model, atlas.bases, wanted, log_shares).best_change(moves_weights=False)._asdict())
+    return float(wanted @ (np.log(wanted) - log_shares))
