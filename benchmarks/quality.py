@@ -69,7 +69,7 @@ def _through_numbers(imputer, holed):
     return (pd.DataFrame(parts[0], columns=numbers.columns) * numbers.std() + numbers.mean()).assign(**labels)
 
 
-def imputation(data, seeds=(0, 1, 2)):
+def imputation(data):
     """A fifth of the known cells are hidden. The error is the root mean square, in each column's deviations."""
     tables = {
         "penguins": pd.read_csv(data / "penguins.csv"),
@@ -87,7 +87,7 @@ def imputation(data, seeds=(0, 1, 2)):
         numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")
         for imputer, fill in imputers.items():
             results = []
-            for seed in seeds:
+            for seed in range(5 if len(table) < 1000 else 1):
                 hidden = table.notna() & (np.random.default_rng(seed).random(table.shape) < 0.2)
                 seconds, filled = timed(partial(fill, table.mask(hidden)))
                 errors = ((filled[numbers.columns] - numbers) / numbers.std()).to_numpy()[hidden[numbers.columns]]
