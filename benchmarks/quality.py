@@ -54,7 +54,7 @@ def gaussian(data):
         row(name, *(f"{score:.1f}" for score in scores), seconds)
     filters = rbm.components_[np.argsort(-np.linalg.norm(rbm.components_, axis=1))]
     picture = tile(filters / np.abs(filters).max(1, keepdims=True), (8, 8), columns=16)
-    plt.imsave(IMAGES / "edge-filters.png", np.kron(picture, np.ones((5, 5))), cmap="gray")
+    plt.imsave(IMAGES / "edge-filters.png", np.kron(picture, np.ones((5, 5))), cmap="gray", vmin=-1, vmax=1)
 
 
 def _through_numbers(imputer, holed):
@@ -81,7 +81,7 @@ def imputation(data):
         "`KNNImputer(10)`": partial(_through_numbers, KNNImputer(n_neighbors=10)),
         "Random forest, 2 rounds": partial(_through_numbers, IterativeImputer(forest, max_iter=2, random_state=0)),
     }
-    warnings.filterwarnings("ignore", "IterativeImputer")
+    warnings.filterwarnings("ignore", ".IterativeImputer")
     header("Data", "Imputer", "Error in deviations", "Wrong labels", "Seconds")
     for name, table in tables.items():
         numbers, texts = table.select_dtypes("number"), table.select_dtypes(exclude="number")

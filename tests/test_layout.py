@@ -2,12 +2,13 @@
 
 import ast
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from boltzkit.compute.simd import HAS_AVX512
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = ROOT / "src" / "boltzkit"
@@ -42,8 +43,8 @@ def test_nothing_imports_pytorch():
 @pytest.mark.parametrize("processor", ["generic", "own"])
 def test_kernels_with_bounds_checks(processor, tmp_path):
     """A generic processor takes the paths of AVX2 and Arm. Numba's cache ignores bounds checks, so it is fresh."""
-    if processor == "own" and platform.machine() not in ("x86_64", "AMD64"):
-        pytest.skip("Only x86-64 has paths of its own")
+    if processor == "own" and not HAS_AVX512:
+        pytest.skip("Only AVX-512 has paths of its own")
     settings = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     settings |= {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""} if processor == "generic" else {}
     files = [f"tests/{part}/test_kernels.py" for part in ("rbm", "nmf", "phase")]

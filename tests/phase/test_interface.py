@@ -1,5 +1,7 @@
 """Shapes, types, refusals, threads, memory and the command."""
 
+import contextlib
+import io
 import json
 import tracemalloc
 
@@ -116,9 +118,10 @@ def test_plots_name_the_verdicts(y):
 
 
 def command(line):
-    with pytest.raises(SystemExit) as stopped:
+    """0, or the message of a refusal."""
+    with pytest.raises(SystemExit) as stopped, contextlib.redirect_stderr(io.StringIO()) as messages:
         main(["phase", *line.split()])
-    return stopped.value.code
+    return stopped.value.code and messages.getvalue()
 
 
 @pytest.fixture

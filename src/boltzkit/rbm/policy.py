@@ -33,6 +33,7 @@ _LEAST_ROWS_FOR_TRIALS = 60
 _HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_WITH_GAPS = 0.1, 50, 2000, 300
 _JUDGING_SHARE = 0.15
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
+_OUTLIER_DEVIATIONS = 4
 _FACTOR = 3
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME = 0.5, 3
@@ -66,6 +67,9 @@ def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
         if weight := training.recipe.discriminative_weight:
             chances = label_log_probabilities(engine, model, sigma, atlas.base, rows)
             masses += weight * np.sum(chances * rows.take(slice(None))[:, -chances.shape[1] :], axis=1)
+        if not model.visible.is_discrete:  # under Gaussian tails, one outlier would decide among the trials
+            low, middle = np.quantile(masses, [0.16, 0.5])
+            masses = np.maximum(masses, middle - _OUTLIER_DEVIATIONS * (middle - low))
         return float(np.average(masses, weights=rows.weights)) - max(log_z.forward, log_z.value)
 
     return Verdict(score(held_out), score(seen.sample(len(held_out), training.key)), log_z.standard_error, training.lag)

@@ -17,11 +17,9 @@ _MOST_ROUNDS = 64  # only a field of NaN needs this bound
 
 def _mills_series() -> tuple[float, ...]:
     """Mills' ratio at y, divided by t = 3 / (3 + y), is smooth in t. Its powers of 2t - 1, the highest first."""
-
-    def scaled(x: np.ndarray) -> np.ndarray:
-        return np.asarray(math.sqrt(math.pi / 2) * erfcx((6 / (x + 1) - 3) / math.sqrt(2)) * 2 / (x + 1))
-
-    return tuple(np.polynomial.chebyshev.cheb2poly(np.polynomial.chebyshev.chebinterpolate(scaled, 10))[::-1].tolist())
+    t = (np.polynomial.chebyshev.chebpts1(11) + 1) / 2
+    scaled = math.sqrt(math.pi / 2) * erfcx((3 / t - 3) / math.sqrt(2)) / t
+    return tuple(np.polyfit(2 * t - 1, scaled, 10).tolist())
 
 
 _MILLS = _mills_series()
