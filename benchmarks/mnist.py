@@ -72,17 +72,22 @@ def curve(data):
 
     peers.rbms_fit(peers.tensor(floats), 500, 100, 14, rate=0.03, after_epoch=keep)
     header("Library", "Seconds", "Test score")
-    figure, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
+    lines = {library: [] for library in points}
     for library, models in points.items():
-        line = []
         for seconds, *parameters in models:
             rbm = BernoulliRBM.from_parameters(*parameters, random_state=0)
-            line.append((seconds, -rbm.free_energy(test).mean() - rbm.log_partition(64, 3000).value))
-            row(library, seconds, f"{line[-1][1]:.1f}")
+            score = -rbm.free_energy(test).mean() - rbm.log_partition(64, 3000).value
+            lines[library].append((seconds, score))
+            row(library, seconds, f"{score:.1f}")
+    draw_curve(lines)
+
+
+def draw_curve(lines):
+    figure, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")
+    for library, line in lines.items():
         axes.plot(*zip(*line, strict=True), "o-", label=library)
     axes.axhline(-86.34, color="grey", linestyle=":", label="Published CD-25 model")
-    axes.set(xscale="log", xlabel="Seconds of training", ylabel="Test log-likelihood, nats")
-    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set(xlim=(0, None), xlabel="Seconds of training", ylabel="Test log-likelihood, nats")
     axes.legend()
     figure.savefig(IMAGES / "likelihood-against-seconds.png", dpi=110)
 

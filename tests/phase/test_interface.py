@@ -1,9 +1,9 @@
 """Shapes, types, refusals, threads, memory and the command."""
 
 import contextlib
-import io
 import json
 import tracemalloc
+from io import StringIO
 
 import numpy as np
 import pytest
@@ -119,7 +119,7 @@ def test_plots_name_the_verdicts(y):
 
 def command(line):
     """0, or the message of a refusal."""
-    with pytest.raises(SystemExit) as stopped, contextlib.redirect_stderr(io.StringIO()) as messages:
+    with pytest.raises(SystemExit) as stopped, contextlib.redirect_stderr(StringIO()) as messages:
         main(["phase", *line.split()])
     return stopped.value.code and messages.getvalue()
 
