@@ -52,6 +52,12 @@ def updates(data):
         compare_epochs(f"PCD-1 update, 784 × 500, batch {batch}", rows[:n_rows], 500, batch)
 
 
+def one_update(data):
+    """To run under NUMBA_CPU_NAME and NUMBA_CPU_FEATURES. The peers keep every instruction."""
+    table()
+    compare_epochs("PCD-1 update, 784 × 500, batch 100", np.load(data / "mnist_binarized.npz")["valid"], 500, 100)
+
+
 def other_updates(data):
     table()
     grey = np.load(data / "mnist.npz")["train"][:20_000].astype(np.float32) / 255
@@ -129,4 +135,4 @@ def busy_core(data):
 
 
 if __name__ == "__main__":
-    start(__doc__, [updates, other_updates, fixed_model, unit_types, busy_core])
+    start(__doc__, [updates, one_update, other_updates, fixed_model, unit_types, busy_core])
