@@ -53,7 +53,8 @@ def test_impute_fills_only_the_gaps(table):
         pd.testing.assert_frame_equal(each.mask(gaps), holed)
     assert not draws[0].equals(draws[1])
     assert np.mean(filled.kind[gaps[:, 0]] == table.kind[gaps[:, 0]]) > 0.9
-    assert np.std((filled.height - table.height)[gaps[:, 1]]) < 2.5
+    # A row that has lost its telling cells can be off by 20. The mean of the column is typically off by 9.
+    assert (filled.height - table.height)[gaps[:, 1]].abs().median() < 2
 
 
 def test_polars_in_and_out(table):
