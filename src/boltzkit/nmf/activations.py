@@ -16,7 +16,7 @@ from boltzkit.nmf.steps import Penalty
 from boltzkit.nmf.sweeps import Place
 from boltzkit.nmf.terms import least
 
-_CELLS_AT_ONCE = 8 * TILE
+_CELLS_AT_ONCE = 4 * TILE
 _OTHERS_SHARE = 1e-4
 _TIGHTER = 0.01  # the error in W goes as the root of the error in the loss
 
