@@ -40,7 +40,7 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
         assert np.isin(one[:, span], block.values).all() if block.values else np.isfinite(one[:, span]).all()
     if labels:
         assert (np.add.reduceat(one, visible.first_units[-len(labels) :], axis=1) == 1).all()
-    means = Engine(2).hidden_means(model, one.__getitem__, n_rows, np.float32)
+    means = Engine(2).hidden_means(model, one)
     np.testing.assert_allclose(means, hidden.mean(model.hidden_field(one)), atol=1e-5)
 
 
@@ -88,9 +88,7 @@ def test_rectified_units_over_the_whole_range_of_fields():
     fields = np.r_[-300, -30, np.linspace(-8, 8, 41), 30, 300]
     hidden, n = Layer(Rectified(len(fields))), 20_000
     model, rows = Model(Layer(Bernoulli(1)), hidden, np.zeros((1, len(fields))), np.zeros(1), fields), np.zeros((n, 1))
-    np.testing.assert_allclose(
-        Engine().hidden_means(model, rows.__getitem__, 1, float)[0], hidden.mean(fields), atol=1e-4
-    )
+    np.testing.assert_allclose(Engine().hidden_means(model, rows[:1])[0], hidden.mean(fields), atol=1e-4)
     draws = Engine().walk(model, Chains(rows), Walk(np.ones(1), 0)).chains.hidden
     assert (
         min(kstest(each, truncnorm(-at, np.inf, at).cdf).pvalue for each, at in zip(draws.T, fields, strict=True))

@@ -33,9 +33,7 @@ def update(engine, learner, rule, rows, betas, rate=1.0, n_updates=1, momentum=0
     base = Base(*map(np.zeros, learner.model.weights.shape))
     batches = np.float32(rows), np.tile(np.arange(len(rows)), n_updates), np.arange(n_updates + 1) * len(rows)
     updater.begin()
-    updater.run(
-        Run(*batches, rate * each, SIGMA_RATE * each, momentum * each, l1 * each, betas, np.ones(1), base, 0, 0)
-    )
+    updater.run(Run(*batches, np.outer(each, [rate, SIGMA_RATE, momentum, l1]), betas, np.ones(1), base, 0, 0))
     updater.end()
     return {name: learner.parameter(name) - before[name] for name in LEARNED}
 

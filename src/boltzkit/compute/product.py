@@ -41,7 +41,11 @@ def round_up(number: int, multiple: int) -> int:
 
 def padded(rows: int, columns: int, dtype: Any = np.float32) -> np.ndarray:
     """Zeros with room for whole panels. Rows are an odd number of cache lines, to use all cache sets."""
-    shape = (rows, round_up(columns, PANEL) + LANES)
+    return aligned(rows, round_up(columns, PANEL) + LANES, dtype=dtype)
+
+
+def aligned(*shape: int, dtype: Any = np.float32) -> np.ndarray:
+    """Zeros that start at a cache line."""
     room = np.zeros(math.prod(shape) + LANES, dtype)
     start = -room.ctypes.data // room.itemsize % LANES
     return room[start : start + math.prod(shape)].reshape(shape)
@@ -97,6 +101,17 @@ def read_row(source: Any, number: int, left: Any, row: int) -> None:
     store(left.incoming, (row, whole), fill(0.0))
     for column in range(whole, left.width):
         left.incoming[row, column] = source[number, column]
+
+
+@inline
+def list_row(matrix: Any, number: int, left: Any, row: int) -> None:
+    """Take a row of a CSR matrix, which is its own list. The row's `values` are not kept up to date."""
+    starts, columns, cells = matrix
+    first, count = np.uint64(starts[number]), starts[number + 1] - starts[number]
+    for entry in range(np.uint64(count)):
+        at = (np.uint64(row), entry)
+        left.positions[at], left.incoming[at] = columns[first + entry], cells[first + entry]
+    left.counts[row], left.forms[row] = count, _SPARSE
 
 
 @inline

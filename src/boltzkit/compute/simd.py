@@ -29,7 +29,7 @@ _INT = ir.IntType(32)
 
 
 class Vector(types.Type):
-    """The Numba type of `lanes` values of float32, uint32 or bool."""
+    """The Numba type of `lanes` values of a float type, uint32 or bool."""
 
     def __init__(self, dtype: types.Type, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
@@ -78,7 +78,7 @@ def _define(functions: list[Any], emit: Callable[..., Any], compares: bool = Fal
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = _first_vector(*signature.args)
         values = [_broadcast(context, builder, *pair, vector) for pair in zip(args, signature.args, strict=True)]
-        return emit(builder, vector.dtype == types.float32, *values)
+        return emit(builder, isinstance(vector.dtype, types.Float), *values)
 
     for function in functions:
         type_callable(function)(lambda _: typer)
@@ -203,6 +203,7 @@ def _unary(dtype: types.Type, emit: Callable[..., Any]) -> Any:
 
 sqrt = _unary(types.float32, lambda builder, value, kind: _call(builder, f"llvm.sqrt.{_suffix(value)}", kind, value))
 signed_to_float = _unary(types.float32, lambda builder, value, kind: builder.sitofp(value, kind))
+widen = _unary(types.float64, lambda builder, value, kind: builder.fpext(value, kind))
 float_from_bits = _unary(types.float32, lambda builder, value, kind: builder.bitcast(value, kind))
 bits_of_float = _unary(types.uint32, lambda builder, value, kind: builder.bitcast(value, kind))
 
@@ -217,7 +218,7 @@ def _reduction(combine: Callable[..., Any]) -> Any:
                 value = combine(builder, low, high)
             return builder.extract_element(value, _INT(0))
 
-        return types.float32(vector), emit
+        return vector.dtype(vector), emit
 
     return reduce
 

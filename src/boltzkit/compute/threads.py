@@ -4,11 +4,10 @@ Numba's own parallel regions crawl when another process takes a core, and do not
 concurrent callers.
 """
 
-import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -50,6 +49,9 @@ def run_team(work: Callable[[int], object], size: int) -> None:
 
 def for_each_slice(work: Callable[[slice], object], total: int, length: int, threads: int) -> None:
     """Cover range(total) with slices of `length`, each given to `work` on whichever thread is free."""
+    if 0 < total <= length:
+        work(slice(0, total))
+        return
     starts = list(range(0, total, length))[::-1]
 
     def take_slices(_: int) -> None:
@@ -72,30 +74,35 @@ class _SerialBlas:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
-        self.limit: Any = None
+        self.limits: list[int] = []
 
     @functools.cached_property
-    def controller(self) -> ThreadpoolController:
-        return ThreadpoolController().select(user_api="blas")
+    def libraries(self) -> list[Any]:
+        """Set one by one: the controller's own `limit` takes longer than a small call's work."""
+        return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if self.users == 0:
+                self.limits = [library.get_num_threads() for library in self.libraries]
+                for library in self.libraries:
+                    library.set_num_threads(1)
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if self.users == 0:
+                for library, limit in zip(self.libraries, self.limits, strict=True):
+                    library.set_num_threads(limit)
 
 
 _blas = _SerialBlas()
 
 
-@contextlib.contextmanager
-def serial_blas() -> Iterator[None]:
+def serial_blas() -> _SerialBlas:
     """Keep BLAS on the calling thread: its pool would spin beside ours, and change the rounding."""
-    with _blas.lock:
-        if _blas.users == 0:
-            _blas.limit = _blas.controller.limit(limits=1)
-        _blas.users += 1
-    try:
-        yield
-    finally:
-        with _blas.lock:
-            _blas.users -= 1
-            if _blas.users == 0:
-                _blas.limit.restore_original_limits()
+    return _blas
 
 
 def _forget_parents_threads() -> None:

@@ -50,10 +50,7 @@ class Place:
             with np.errstate(all="ignore"):
                 work(rows)
 
-        if 0 < total <= length:
-            work(slice(0, total))
-        else:
-            for_each_slice(quietly, total, length, self.threads if self.device.is_numpy else 1)
+        for_each_slice(quietly if total > length else work, total, length, self.threads if self.device.is_numpy else 1)
 
 
 def divergences(cells: Array, model: Array, beta: float) -> Array:

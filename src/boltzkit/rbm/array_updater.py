@@ -66,7 +66,7 @@ class ArrayUpdater:
             self.rows = run.rows, put(run.rows)
         rows, places, counts = self.rows[1], np.arange(rule.batch_size), np.diff(run.starts)[:, None]
         picks, present = put(run.order[run.starts[:-1, None] + places % counts]), put(places < counts, dtype)
-        schedule = put(np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s]), dtype)
+        schedule = put(run.rates.T, dtype)
         random, at = random_on(self.device, run.key, run.first_step), put(np.zeros(1, np.int64))
         plan = Walk(run.betas, 0, run.base if len(run.ladder) > 1 or run.betas.min() < 1 else None, run.ladder)
         n_chains = rule.batch_size if rule.from_batch else len(learner.chains)

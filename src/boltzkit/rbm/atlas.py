@@ -171,8 +171,7 @@ def _completed(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> Ch
 
 def _means(engine: Engine, model: Model, hidden: np.ndarray, key: int) -> tuple[np.ndarray, np.ndarray]:
     visible = _completed(engine, model, hidden, key).visible
-    hidden_means = engine.hidden_means(model, visible.__getitem__, len(visible), np.float32)
-    return model.visible.mean(model.visible_field(hidden).astype(np.float32)), hidden_means
+    return engine.visible_means(model, hidden), engine.hidden_means(model, visible)
 
 
 def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:

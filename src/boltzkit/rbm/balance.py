@@ -9,14 +9,17 @@ have parted, the chains are tethered to the batch and balancing alone minds the 
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive
 from boltzkit.rbm.annealing import Path, sweep_cost
-from boltzkit.rbm.atlas import CHARTING_SWEEPS, chart
+from boltzkit.rbm.atlas import CHARTING_SWEEPS, Atlas, chart
+from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.mixture import Mixture
+from boltzkit.rbm.model import Model
 from boltzkit.rbm.trainer import UPDATES_A_WATCHED_RUN, Trainer
 
 _SHARE = 0.02  # of the work of training, for each weighing
@@ -29,7 +32,7 @@ _SHARP, _SCORED_ROWS = 0.5, 2000
 _DATA_CELLS = 4_000_000
 _LEAST_CHAINS, _MOST_CHAINS = 16, 256  # a territory
 _LEAST_STEPS, _MOST_STEPS = 64, 2000
-_GAIN_WORTH_ANOTHER_ROUND = 0.02
+GAIN_WORTH_ANOTHER_ROUND = 0.02
 _MOST_GAIN_BY_WEIGHTS = 10  # larger moves of the weights make new modes
 
 
@@ -40,72 +43,83 @@ def balance_if_due(trainer: Trainer) -> None:
         return
     if training.finished and training.updates >= _LEAST_UPDATES:
         _settle(trainer)
-    elif training.is_watched and training.updates >= max(training.next_look, _FIRST_LOOK):
+    elif training.is_watched and training.updates >= max(training.balancing.next_look, _FIRST_LOOK):
         _look(trainer)
 
 
 def _look(trainer: Trainer) -> None:
-    training = trainer.training
+    training, state = trainer.training, trainer.training.balancing
     lag, is_sharp = _balance(trainer, 0, derive(training.key, "look", training.updates))
     if is_sharp and lag > training.recipe.tethering_lag:
         training.tether()
-    training.n_looks += 1
-    if training.is_tethered and training.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
+    state.n_looks += 1
+    if state.is_tethered and state.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
         _balance(trainer, 0, derive(training.key, "check", training.updates))
     planned = training.updates / training.progress
-    pause = max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED) if training.is_tethered else training.updates / 2
-    training.next_look = training.updates + int(pause)
+    pause = max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED) if state.is_tethered else training.updates / 2
+    state.next_look = training.updates + int(pause)
 
 
 def _settle(trainer: Trainer) -> None:
     """Balance until little is gained. A change can raise a new mode, so the best model seen may be an earlier one."""
-    training, model = trainer.training, trainer.training.learner.model
-    sweeps = _SHARE * training.updates * training.recipe.work_of_update(model.visible.size) / sweep_cost(model)
-    training.lag = 0.0
+    training, state = trainer.training, trainer.training.balancing
+    sweeps, state.lag = _SHARE * training.work / sweep_cost(training.learner.model), 0.0
     for turn in range(_MOST_ROUNDS):
         lag, _ = _balance(trainer, sweeps, derive(training.key, "balance", training.updates, turn))
-        training.lag = max(training.lag, lag)
-        if is_settled := lag < _GAIN_WORTH_ANOTHER_ROUND:
+        state.lag = max(state.lag, lag)
+        if is_settled := lag < GAIN_WORTH_ANOTHER_ROUND:
             break
-    if training.best and (not is_settled or training.best_score > training.last_score + _CLEARLY_BETTER):
-        training.restore_best()
-    training.best, training.best_score = {}, -math.inf
+    if state.best and (not is_settled or state.best_score > state.last_score + _CLEARLY_BETTER):
+        training.shift({name: best - training.outcome()[name] for name, best in state.best.items()})
+    state.best, state.best_score = {}, -math.inf
 
 
 def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     """Return the nats a row that the shares were off by, and whether annealing weighs these modes well."""
-    training, engine = trainer.training, trainer.engine
+    training, engine, state = trainer.training, trainer.engine, trainer.training.balancing
     model, sigma = training.result(np.float32)
     atlas = chart(engine, model, trainer.drop_anchors(), key)
-    training.balancing_work += CHARTING_SWEEPS * sweep_cost(model)
+    state.work += CHARTING_SWEEPS * sweep_cost(model)
     if atlas.n_territories == 1:
-        training.last_score = math.inf
+        state.last_score = math.inf
         return 0.0, False
-    rows = trainer.rows.sample(max(2000, _DATA_CELLS // sum(model.weights.shape)), training.key)
-    states = (rows.take(slice(None)) / sigma).astype(np.float32)
-    weights = None if rows.weights is None else rows.weights / rows.weights.mean()
+    rows = trainer.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
+    states, weights = (rows.take(slice(None)) / sigma).astype(np.float32), rows.relative_weights
     counts = np.bincount(atlas.territory_of(states), weights, atlas.n_territories)
-    training.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
+    state.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
     n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
+    path = Path(int(np.clip(sweeps / n_chains / atlas.n_territories, _LEAST_STEPS, _MOST_STEPS)))
+    state.work += n_chains * atlas.n_territories * path.n_steps * sweep_cost(model)
+    found = weigh(engine, model, atlas, counts, n_chains, path, key)
+    log_masses = -engine.scorer(model).free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
+    score = np.average(log_masses, weights=weights[:_SCORED_ROWS]) - found.log_partition
+    state.note_score(float(score), training.outcome(), may_keep=found.is_sharp)
+    if found.lag > 1e-4:
+        training.shift(found.mixture.best_change(moves_weights=found.lag < _MOST_GAIN_BY_WEIGHTS))
+    return found.lag, found.is_sharp
+
+
+class Weighing(NamedTuple):
+    mixture: Mixture
+    lag: float
+    """The nats a row that the shares are off by."""
+    log_partition: float
+    is_sharp: bool
+
+
+def weigh(
+    engine: Engine, model: Model, atlas: Atlas, counts: np.ndarray, n_chains: int, path: Path, key: int
+) -> Weighing:
+    """Anneal `n_chains` in each territory, and set the masses beside the territories' counts of rows."""
     homes = np.repeat(np.arange(atlas.n_territories), n_chains)
-    path = Path(int(np.clip(sweeps / len(homes), _LEAST_STEPS, _MOST_STEPS)))
-    training.balancing_work += len(homes) * path.n_steps * sweep_cost(model)
     log_weights = atlas.anneal(engine, model, homes, path, key).log_weights.reshape(-1, n_chains)
-    masses, variances = territory_masses(log_weights)
-    wanted, log_shares = believed_shares(masses, variances, counts)
-    lag = float(wanted @ (np.log(wanted) - log_shares))
-    log_masses = -model.free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
-    score = np.average(log_masses, weights=None if weights is None else weights[:_SCORED_ROWS]) - logsumexp(masses)
-    is_sharp = bool(wanted @ variances < _SHARP)
-    training.note_score(float(score), may_keep=is_sharp)
-    if lag > 1e-4:
-        training.shift(
-            Mixture(model, atlas.bases, wanted, log_shares).best_change(lag < _MOST_GAIN_BY_WEIGHTS)._asdict()
-        )
-    return lag, is_sharp
+    masses, variances = _territory_masses(log_weights)
+    wanted, log_shares = _believed_shares(masses, variances, counts)
+    mixture, lag = Mixture(model, atlas.bases, wanted, log_shares), float(wanted @ (np.log(wanted) - log_shares))
+    return Weighing(mixture, lag, float(logsumexp(masses)), bool(wanted @ variances < _SHARP))
 
 
-def territory_masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _territory_masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each territory's log-mass, and its squared error, which includes the bias of very uneven weights."""
     n, log_weights = log_weights.shape[1], np.maximum(log_weights, _NOTHING)
     arrivals = (row[row > _NOTHING] for row in log_weights)
@@ -114,7 +128,7 @@ def territory_masses(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return logsumexp(log_weights) - math.log(n), np.sum(softmax(log_weights) ** 2, axis=1).clip(max=1) - 1 / n + bias**2
 
 
-def believed_shares(masses: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _believed_shares(masses: np.ndarray, variances: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each territory's share of the data, and the log of its share of the model.
 
     The second is drawn towards the first as far as noise explains.

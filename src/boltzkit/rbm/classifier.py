@@ -66,7 +66,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         try:
             rbm.fit(_with_label(table, np.searchsorted(classes, y)), sample_weight=sample_weight)
         finally:
-            if hasattr(rbm, "components_"):
+            if rbm.__sklearn_is_fitted__():
                 self._show(rbm, classes)
         return self
 
@@ -74,10 +74,9 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         """log p(label | row), of shape (n_rows, n_classes). Gaps are marginalised."""
         table = self._read(X)
         fitted, _, rows = self.rbm_._read(_with_label(table, np.zeros(table.n_rows, int)))
-        engine = self.rbm_.set_params(n_jobs=self.n_jobs)._engine()
-        return label_log_probabilities(
-            engine, *fitted.scaled, fitted.atlas(engine).base if rows.has_gaps else None, rows
-        )
+        self.rbm_.n_jobs = self.n_jobs
+        engine = self.rbm_._engine()
+        return label_log_probabilities(engine, fitted.scaled.model, fitted.base_for(engine, rows), fitted.states(rows))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(np.exp(self.predict_log_proba(X)))
@@ -91,16 +90,14 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         check_is_fitted(self)
         parameters = persistence.plain_parameters(self.get_params(), checked(self.get_params()))
         classes = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
-        storage.write(
-            path, "RBMClassifier", {"parameters": parameters, "classes": classes, "rbm": self.rbm_._content()}
-        )
+        content = {"parameters": parameters, "classes": classes, "rbm": self.rbm_._content()}
+        storage.write(path, "RBMClassifier", content)
 
     @classmethod
     def _from_content(cls, content: dict[str, Any]) -> Self:
         classifier = cls(**persistence.restore_parameters(content["parameters"]))
-        classifier._show(
-            _JointRBM._from_content(content["rbm"]), np.array(content["classes"]["values"], content["classes"]["dtype"])
-        )
+        classes = np.array(content["classes"]["values"], content["classes"]["dtype"])
+        classifier._show(_JointRBM._from_content(content["rbm"]), classes)
         return classifier
 
     def _show(self, rbm: _JointRBM, classes: np.ndarray) -> None:

@@ -1,5 +1,7 @@
 """Sends work to the kernels where they apply, to array code elsewhere, and shares it between processes."""
 
+import functools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -7,18 +9,22 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.device import Device, host
+from boltzkit.compute.product import round_up
 from boltzkit.compute.random import derive
 from boltzkit.compute.ranks import Ranks
 from boltzkit.compute.threads import for_each_slice, serial_blas
 from boltzkit.rbm.array_updater import ArrayUpdater
 from boltzkit.rbm.chains import Chains, Walk, Walked, walk
+from boltzkit.rbm.kernels.compiled_model import CompiledModel
 from boltzkit.rbm.kernels.updater import KernelUpdater
-from boltzkit.rbm.kernels.walker import Walker
-from boltzkit.rbm.model import Model
+from boltzkit.rbm.kernels.walker import GROUP
+from boltzkit.rbm.model import PARAMETERS, Model
+from boltzkit.rbm.rows import States, dense
 from boltzkit.rbm.shared_updater import SharedUpdater
 from boltzkit.rbm.update import Learner, Rule, Updater
 
 _CELLS_A_SLICE, _CELLS_A_SLICE_ON_A_DEVICE = 250_000, 50_000_000
+_SLICES_FOR_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,15 @@ class Engine:
     def _uses_kernels(self) -> bool:
         return self.compiled and self.device.is_numpy
 
-    def _walker(self, model: Model) -> Walker:
-        if "walker" not in model.prepared:
-            model.prepared["walker"] = Walker(model)
-        return model.prepared["walker"]
+    def quick(self, model: Model) -> Model:
+        """The model, on the kernels unless they are turned off. It then works in single precision."""
+        return _compiled(model) if self._uses_kernels else model
+
+    def scorer(self, model: Model) -> Model:
+        """Where log Z is exact, scores keep double precision. Elsewhere its error is far above their rounding."""
+        if "is exact" not in model.prepared:
+            model.prepared["is exact"] = bool(model.is_gaussian or model.enumerable_side())
+        return model if model.prepared["is exact"] else self.quick(model)
 
     def walk(self, model: Model, chains: Chains, plan: Walk) -> Walked:
         count, rungs, ranks = len(chains.visible), len(plan.ladder), self.ranks
@@ -51,37 +62,24 @@ class Engine:
 
     def _walk_here(self, model: Model, chains: Chains, plan: Walk) -> Walked:
         if self._uses_kernels:
-            return self._walker(model).walk(chains, plan, self.threads)
+            return _compiled(model).walker.walk(chains, plan, self.threads)
         with serial_blas():
             return walk(model.on(self.device), chains, plan, self.device)
 
-    def hidden_means(self, model: Model, take: Callable[[slice], np.ndarray], n_rows: int, dtype: Any) -> np.ndarray:
-        means, width, there = (
-            np.empty((n_rows, model.hidden.size), dtype),
-            sum(model.weights.shape),
-            model.on(self.device),
-        )
+    def hidden_means(self, model: Model, states: np.ndarray | States, dtype: Any = np.float32) -> np.ndarray:
+        if self.device.is_numpy:
+            quick = self.quick(model)
+            cells = states.cost(model.hidden.size) if isinstance(states, States) else model.size
+            return self.by_slices(lambda rows: quick.hidden_means(states[rows]), len(states), cells, dtype)
 
         def compute(rows: slice) -> np.ndarray:
-            visible = self.device.put(take(rows), None if self.device.is_numpy else np.float32)
-            return host(model.hidden.mean(there.hidden_field(visible)))
+            return host(model.on(self.device).hidden_means(self.device.put(dense(states[rows]), np.float32)))
 
-        if self._uses_kernels:
-            self._walker(model).hidden_means(take, means, self.threads)
-        else:
-            self.fill(means, compute, width, _CELLS_A_SLICE if self.device.is_numpy else _CELLS_A_SLICE_ON_A_DEVICE)
-        return means
+        return self.by_slices(compute, len(states), model.size * _CELLS_A_SLICE / _CELLS_A_SLICE_ON_A_DEVICE, dtype)
 
-    def sparse_hidden_means(self, model: Model, states: Any, dtype: Any) -> np.ndarray:
-        """For a CSR matrix too wide and thin to be worth expanding."""
-        if "single" not in model.prepared:
-            model.prepared["single"] = model.astype(np.float32)
-        single, means = model.prepared["single"], np.empty((states.shape[0], model.hidden.size), dtype)
-        return self.fill(
-            means,
-            lambda rows: model.hidden.mean(single.hidden_field(states[rows].astype(np.float32))),
-            4 * means.shape[1],
-        )
+    def visible_means(self, model: Model, hidden: np.ndarray) -> np.ndarray:
+        quick = self.quick(model)
+        return self.by_slices(lambda rows: quick.visible_means(hidden[rows]), len(hidden), model.size)
 
     def updater(self, learner: Learner, rule: Rule, rungs: int) -> Updater:
         average = self.ranks.average if self.ranks.size > 1 else None
@@ -93,14 +91,42 @@ class Engine:
 
         return SharedUpdater(learner, rule, rungs, self.ranks, make) if average else make(learner, rule)
 
-    def fill(
-        self, result: np.ndarray, compute: Callable[[slice], np.ndarray], cells_a_row: int, cells: int = _CELLS_A_SLICE
+    def walk_by_slices(
+        self, compute: Callable[["Engine", slice], np.ndarray], n_rows: int, cells_a_row: int, dtype: Any
     ) -> np.ndarray:
-        """Fill `result` from array code, in slices that stay in cache and do not depend on the threads."""
+        """`by_slices` for work that walks chains. Few rows, or a device's, are left for the walk to share out."""
+        if n_rows <= _SLICES_FOR_THREADS * rows_a_slice(cells_a_row) or not self._uses_kernels or self.ranks.size > 1:
+            return compute(self, slice(0, n_rows))
+        return self.by_slices(functools.partial(compute, replace(self, threads=1)), n_rows, cells_a_row, dtype)
+
+    def by_slices(
+        self, compute: Callable[[slice], np.ndarray], n_rows: int, cells_a_row: float, dtype: Any = None
+    ) -> np.ndarray:
+        """Join the results for slices of rows, which stay in cache and do not depend on the threads."""
+        length, lock = rows_a_slice(cells_a_row), threading.Lock()
+        result: list[np.ndarray] = []
 
         def work(rows: slice) -> None:
-            result[rows] = compute(rows)
+            part = compute(rows)
+            with lock:
+                if not result:
+                    result.append(np.empty((n_rows, *part.shape[1:]), dtype or part.dtype))
+            result[0][rows] = part
 
         with serial_blas():
-            for_each_slice(work, len(result), max(1, cells // cells_a_row), self.threads)
-        return result
+            if n_rows <= length:
+                return np.asarray(compute(slice(0, n_rows)), dtype)
+            for_each_slice(work, n_rows, length, self.threads)
+        return result[0]
+
+
+def rows_a_slice(cells_a_row: float) -> int:
+    """Whole groups for the kernels, unless the rows are too wide for that."""
+    return max(1, round_up(int(_CELLS_A_SLICE / cells_a_row), GROUP) if cells_a_row < _CELLS_A_SLICE / 4 else 1)
+
+
+def _compiled(model: Model) -> CompiledModel:
+    if "compiled" not in model.prepared:
+        arrays = (getattr(model, name) for name in PARAMETERS)
+        model.prepared["compiled"] = CompiledModel(model.visible, model.hidden, *arrays)
+    return model.prepared["compiled"]

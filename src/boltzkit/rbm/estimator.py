@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -11,18 +11,21 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
-from boltzkit.compute.random import derive, generator, root_key
+from boltzkit.compute.random import derive, root_key
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm import likelihood, sampling
 from boltzkit.rbm.chains import Chains, Walk
+from boltzkit.rbm.columns.container import Cells, Container
 from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.columns.table import Container, Table
+from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.fitted import Fitted, Parameters
 from boltzkit.rbm.fitting import TrainableRBM
 from boltzkit.rbm.gaps import Completer, Completion
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.partition import LogPartition, annealed_log_partition, exact_log_partition
-from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.pseudo import pseudo_log_likelihood
+from boltzkit.rbm.rows import Rows, binarised, dense
 from boltzkit.rbm.settings import require_whole
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
@@ -74,27 +77,30 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
     def inverse_transform(self, H: Any) -> Any:
         """The columns' means given hidden states; for a categorical column, its most probable label."""
-        fitted, hidden = self._current(), check_array(H, dtype=np.float64)
+        fitted, hidden = self._current(), check_array(H, dtype=(np.float64, np.float32))
         if hidden.shape[1] != fitted.hidden.size:
             raise ValueError(f"H has {hidden.shape[1]} columns, but the model has {fitted.hidden.size} hidden units.")
-        return fitted.encoding.container.build(*self._visible_means(fitted, hidden))
+        container = fitted.encoding.container
+        return container.build(self._visible_means(fitted, hidden, container))
 
     def reconstruct(self, X: Any) -> Any:
         """`inverse_transform` of `transform`, in a table like X."""
         fitted, table, rows = self._read(X)
-        return table.like(*self._visible_means(fitted, self._hidden_means(fitted, rows, np.float32)))
+        return table.like(self._visible_means(fitted, self._hidden_means(fitted, rows, np.float32), table.container))
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
         """Each row after `n_steps` sweeps of block Gibbs sampling."""
         require_whole("n_steps", n_steps, 1)
         fitted, table, rows = self._read(v, "gibbs")
-        (model, sigma), key = fitted.scaled, self._next_key()
+        model, key, states = fitted.scaled.model, self._next_key(), fitted.states(rows)
         model.require_normalisable()
-        start = Chains(fitted.states(rows, slice(None)))
-        states = self._engine().walk(model, start, Walk(np.ones(n_steps + 1), key)).chains.visible
-        return table.like(
-            *fitted.encoding.decode(states if model.visible.is_discrete else states * sigma, generator(key))
-        )
+
+        def sweep(engine: Engine, piece: slice) -> np.ndarray:
+            plan = Walk(np.ones(n_steps + 1), key + piece.start)
+            return fitted.decoder.draws(engine.walk(model, Chains(dense(states[piece])), plan).chains.visible, plan.key)
+
+        numbers = self._engine().walk_by_slices(sweep, len(rows), model.size, table.container.number_type)
+        return table.like(fitted.decoder.cells(numbers))
 
     def sample(
         self,
@@ -131,13 +137,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
                 states[:, free] = sampling.sample(
                     engine, rest, lambda: fitted.atlas(engine, rest), n_samples, method, n_steps, key
                 )
-        columns, keep_type = encoding.decode(states if model.visible.is_discrete else states * sigma, generator(key))
-        for column in (encoding.names.index(name) for name in given or ()):
-            if column not in encoding.labels:  # as given, not as rounded or drawn within its bin
-                value = table.column(column)[0]
-                (columns.T if isinstance(columns, np.ndarray) else columns)[column][:] = value
-                keep_type[column] &= value == round(value)
-        return encoding.container.build(columns, keep_type)
+        numbers = engine.by_slices(lambda rows: fitted.decoder.draws(states[rows], key, rows.start), *states.shape)
+        cells = fitted.decoder.cells(numbers)
+        return encoding.container.build(_as_given(cells, table, map(encoding.names.index, given)) if given else cells)
 
     def impute(self, X: Any, n_draws: int | None = None) -> Any:
         """A copy of X with its gaps filled, given each row's known cells.
@@ -147,13 +149,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         """
         require_whole("n_draws", 1 if n_draws is None else n_draws, 1)
         fitted, table, rows = self._read(X)
-        encoding, sigma, key = fitted.encoding, fitted.scaled.sigma, self._next_key() if n_draws else 0
-        units, gaps = np.zeros((n_draws or 1, len(rows), rows.n_units)), np.zeros((len(rows), table.n_columns), bool)
-        for numbers, known, found in self._completions(fitted, rows, n_draws or 0, key):
-            units[:, numbers] = (found.draws.swapaxes(0, 1) if n_draws else found.visible_mean) * sigma
-            gaps[numbers] = encoding.gaps_by_column(known)
-        random = generator(key) if n_draws else None
-        tables = [table.filled(encoding.decode(each, random)[0], gaps) for each in units]
+        decoder, key = fitted.decoder, self._next_key() if n_draws else 0
+        numbers = np.zeros((n_draws or 1, len(rows), table.n_columns))
+        gaps = np.zeros(numbers.shape[1:], bool)
+        for at, known, found in self._completions(fitted, rows, None if n_draws else "visible", n_draws or 0, key):
+            gaps[at] = fitted.encoding.gaps_by_column(known)
+            draws = [decoder.draws(found.draws[:, draw], key, draw, at[0]) for draw in range(n_draws or 0)]
+            numbers[:, at] = draws or decoder.guesses(found.mean)
+        tables = [table.filled(decoder.cells(each), gaps) for each in numbers]
         return tables if n_draws else tables[0]
 
     def free_energy(self, X: Any) -> np.ndarray:
@@ -192,12 +195,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         field = layer.field_for_mean(self._training.learner.visible_offset, self._training.n_rows)
 
         def compute(piece: slice) -> np.ndarray:
-            units = likelihood.binarised(layer, rows.take(piece)).astype(np.float64)
+            units = binarised(layer, rows.take(piece)).astype(np.float64)
             return np.asarray(np.nansum(units * field + layer.log_base(units) - layer.log_partition(field), axis=1))
 
-        return self._engine().fill(np.empty(len(rows)), compute, rows.n_units) + fitted.encoding.log_density_offset(
-            rows, sigma
-        )
+        scores = self._engine().by_slices(compute, len(rows), rows.n_units)
+        return scores + fitted.encoding.log_density_offset(rows, sigma)
 
     def pseudo_log_likelihood(self, X: Any, exact: bool = True) -> np.ndarray:
         """For each row, the sum over columns of log p(column | the rest).
@@ -211,9 +213,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
                 "A Gaussian column's conditional has no closed form, so there is no exact pseudo-likelihood. "
                 "Use score_samples."
             )
-        return likelihood.pseudo_log_likelihood(
-            self._engine(), model, rows, exact
-        ) + fitted.encoding.log_density_offset(rows, sigma)
+        scores = pseudo_log_likelihood(self._engine(), model, fitted.states(rows, binarises=True), exact)
+        return scores + fitted.encoding.log_density_offset(rows, sigma)
 
     def log_partition(self, n_chains: int | None = None, n_steps: int | None = None) -> LogPartition:
         """log Z: exact where a layer is small, and otherwise annealed until forward and reverse agree.
@@ -265,39 +266,40 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
     def _log_masses(self, fitted: Fitted, rows: Rows, binarise: bool) -> np.ndarray:
         engine, (model, sigma) = self._engine(), fitted.scaled
-        base = fitted.atlas(engine).base if rows.has_gaps else None
-        return likelihood.log_masses(engine, model, sigma, base, rows, binarise) + fitted.encoding.log_density_offset(
-            rows, sigma
-        )
+        masses = likelihood.log_masses(engine, model, fitted.base_for(engine, rows), fitted.states(rows, binarise))
+        return masses + fitted.encoding.log_density_offset(rows, sigma)
 
     def _completions(
-        self, fitted: Fitted, rows: Rows, n_draws: int = 0, key: int = 0
+        self, fitted: Fitted, rows: Rows, means: Any, n_draws: int = 0, key: int = 0
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Completion]]:
         if rows.has_gaps:
             engine = self._engine()
-            completer = Completer(engine, fitted.scaled.model, fitted.atlas(engine).base, n_draws, key)
-            for piece in rows.pieces():
-                states = fitted.states(rows, piece)
-                numbers = np.flatnonzero(np.isnan(states).any(1))
-                yield piece.start + numbers, states[numbers], completer.complete(states[numbers])
+            completer = Completer(engine, fitted.scaled.model, fitted.atlas(engine).base, means, n_draws, key)
+            yield from completer.each_piece(fitted.states(rows))
 
     def _hidden_means(self, fitted: Fitted, rows: Rows, dtype: Any) -> np.ndarray:
-        if rows.is_thin:
-            return self._engine().sparse_hidden_means(fitted.scaled.model, rows.values, dtype)
-        means = self._engine().hidden_means(
-            fitted.scaled.model, lambda piece: fitted.states(rows, piece), len(rows), dtype
-        )
-        for numbers, _, found in self._completions(fitted, rows):
-            means[numbers] = found.hidden_mean
+        means = self._engine().hidden_means(fitted.scaled.model, fitted.states(rows), dtype)
+        for numbers, _, found in self._completions(fitted, rows, "hidden"):
+            means[numbers] = found.mean
         return means
 
-    def _visible_means(self, fitted: Fitted, hidden: np.ndarray) -> tuple[Any, np.ndarray]:
-        model, sigma = fitted.scaled
-        means = np.empty((len(hidden), model.visible.size))
-        self._engine().fill(
-            means, lambda rows: model.visible.mean(model.visible_field(hidden[rows])) * sigma, sum(model.weights.shape)
-        )
-        return fitted.encoding.decode(means, means=True)
+    def _visible_means(self, fitted: Fitted, hidden: np.ndarray, container: Container) -> Cells:
+        engine, decoder = self._engine(), fitted.decoder
+        model = engine.quick(fitted.scaled.model)
+
+        def compute(rows: slice) -> np.ndarray:
+            return decoder.means(model.visible_means(hidden[rows]))
+
+        return decoder.cells(engine.by_slices(compute, len(hidden), model.size, container.number_type), are_means=True)
+
+
+def _as_given(cells: Cells, given: Table, columns: Iterable[int]) -> Cells:
+    """Held numbers come back as they were given, not as rounded or drawn within their bins."""
+    numbers, keep_type = cells.numbers.astype(float), cells.keep_type.copy()
+    for column in set(columns) - set(cells.labels):
+        numbers[:, column] = value = given.column(column)[0]
+        keep_type[column] &= value == round(value)
+    return Cells(numbers, cells.labels, keep_type)
 
 
 @dataclass(repr=False, eq=False)
@@ -311,11 +313,8 @@ class BernoulliRBM(RBM):
     def from_parameters(cls, components: Any, intercept_visible: Any, intercept_hidden: Any, **parameters: Any) -> Self:
         """A fitted model with the energy -a·v - b·h - v·W·h. `components` is Wᵀ, of shape (hidden, visible)."""
         weights, *biases = (np.array(array, np.float64) for array in (components, intercept_visible, intercept_hidden))
-        if (
-            weights.ndim != 2
-            or not weights.size
-            or [bias.shape for bias in biases] != [weights.shape[1:], weights.shape[:1]]
-        ):
+        do_match = [bias.shape for bias in biases] == [weights.shape[1:], weights.shape[:1]]
+        if weights.ndim != 2 or not weights.size or not do_match:
             raise ValueError(
                 "components must have shape (hidden, visible), to match the intercepts. Got "
                 f"{weights.shape}, with visible {biases[0].shape} and hidden {biases[1].shape}."

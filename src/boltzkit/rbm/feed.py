@@ -23,7 +23,7 @@ class Batches(NamedTuple):
         """No batch reaches into the next epoch."""
         each = len(order) // n_epochs
         starts = each * np.arange(n_epochs)[:, None] + np.arange(0, each, batch_size)
-        return cls(rows, order, np.r_[starts.ravel(), len(order)])
+        return cls(rows, order, np.append(starts, len(order)))
 
     @property
     def size(self) -> int:

@@ -9,11 +9,12 @@ import numpy as np
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.annealing import sweep_cost
 from boltzkit.rbm.atlas import EXPLORING_SWEEPS, Atlas, chart, explore, glance
+from boltzkit.rbm.columns.decoding import Decoder
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.model import Model
+from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.partition import LogPartition, annealed_log_partition
-from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.training import Scaled
 from boltzkit.rbm.units import Layer
 
@@ -28,18 +29,11 @@ class Parameters(NamedTuple):
     intercept_hidden_: np.ndarray
     sigma_: np.ndarray
 
-    def equals(self, other: "Parameters") -> bool:
-        return all(np.array_equal(mine, theirs) for mine, theirs in zip(self, other, strict=True))
-
-    def copy(self) -> "Parameters":
-        return Parameters._make(np.array(array) for array in self)
-
 
 def publish(scaled: Scaled, encoding: Encoding) -> Parameters:
     (model, sigma), (centre, spread), order = scaled, encoding.unit_scaling, encoding.public_order
     sigma, span = sigma * spread, model.visible.continuous
-    with serial_blas():
-        hidden = model.hidden_bias - (centre / sigma)[span] @ model.weights[span]
+    hidden = model.hidden_bias - np.einsum("v,vh", (centre / sigma)[span], model.weights[span])
     weights = model.weights if encoding.keeps_order else model.weights[order]
     return Parameters(weights.T, (centre + sigma * model.visible_bias)[order], hidden, sigma[order])
 
@@ -57,11 +51,9 @@ def internalise(parameters: Parameters, encoding: Encoding, hidden: Layer) -> Sc
     weights, bias, sigma = (np.asarray(array, np.float64).T[units] for array in (*parameters[:2], parameters.sigma_))
     if (sigma <= 0).any() or (np.delete(sigma, span) != 1).any():
         raise ValueError("sigma_ must be positive, and 1 for units that are not Gaussian.")
-    with serial_blas():
-        hidden_bias = parameters.intercept_hidden_ + (centre / sigma)[span] @ weights[span]
-    return Scaled(
-        Model(visible, hidden, np.ascontiguousarray(weights), (bias - centre) / sigma, hidden_bias), sigma / spread
-    )
+    hidden_bias = parameters.intercept_hidden_ + np.einsum("v,vh", (centre / sigma)[span], weights[span])
+    model = Model(visible, hidden, np.ascontiguousarray(weights), (bias - centre) / sigma, hidden_bias)
+    return Scaled(model, sigma / spread)
 
 
 @dataclass
@@ -76,15 +68,22 @@ class Fitted:
     """Of `scaled.model`."""
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in self.__dict__.items() if name != "scaled"}
+        return {name: value for name, value in self.__dict__.items() if name not in ("scaled", "decoder")}
 
     @functools.cached_property
     def scaled(self) -> Scaled:
         return internalise(self.parameters, self.encoding, self.hidden)
 
-    def states(self, rows: Rows, piece: slice) -> np.ndarray:
-        """Some rows as visible states of the model."""
-        return rows.take(piece) if self.encoding.layer.is_discrete else rows.take(piece) / self.scaled.sigma
+    @functools.cached_property
+    def decoder(self) -> Decoder:
+        return Decoder(self.encoding, self.scaled.sigma)
+
+    def states(self, rows: Rows, binarises: bool = False) -> States:
+        return States(rows, self.encoding.layer, self.scaled.sigma, binarises)
+
+    def base_for(self, engine: Engine, rows: Rows) -> Base | None:
+        """What gaps are annealed from, if there are any."""
+        return self.atlas(engine).base if rows.has_gaps else None
 
     def atlas(self, engine: Engine, model: Model | None = None) -> Atlas:
         """Of the model, or of one that it gives when some columns are held fixed."""
@@ -105,16 +104,12 @@ class Fitted:
             atlas = glance(engine, model, n_steps // 10 + 2)
             return replace(annealed_log_partition(engine, model, atlas, key, n_chains, n_steps), settled=False)
         found = annealed_log_partition(engine, model, self.atlas(engine), key, n_chains, n_steps)
-        if (
-            kept
-            and not kept.settled
-            and found.n_steps > kept.n_steps
-            and found.standard_error < 2 * kept.standard_error
-        ):
+        is_better = kept and found.n_steps > kept.n_steps and found.standard_error < 2 * kept.standard_error
+        if kept and is_better and not kept.settled:
             self.log_partition = found
         return found
 
-    @property
+    @functools.cached_property
     def energy_offset(self) -> float:
         """The public free energy plus the log-density, less the internal log Z.
 

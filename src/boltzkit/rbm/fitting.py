@@ -1,5 +1,6 @@
 """`fit` and `partial_fit`: from the user's data to a published model."""
 
+import functools
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -31,20 +32,23 @@ from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
-_GROWTH_WORTH_A_RECORD = 0.04
+_GROWTH_WORTH_A_RECORD = 0.1
+_STATE = ("_key", "_draws", "trials_")
 _CHOICES = (
     *("n_components", "method", "k", "n_chains", "batch_size", "optimizer"),
     *("learning_rate", "learning_rate_decay", "l1", "sigma_learning_rate"),
 )
 
 
+def _copied_on_first_use(name: str) -> Any:
+    """Until the user has asked for an array, no call need look for edits to it."""
+    return functools.cached_property(lambda self: np.array(getattr(self._published().parameters, name)))
+
+
 class TrainableRBM(RBMParameters):
     """The part of `RBM` that trains, and that keeps the fitted attributes and the model in step."""
 
-    components_: np.ndarray
-    intercept_visible_: np.ndarray
-    intercept_hidden_: np.ndarray
-    sigma_: np.ndarray
+    components_, intercept_visible_, intercept_hidden_, sigma_ = map(_copied_on_first_use, Parameters._fields)
     trials_: list[dict[str, Any]]
     notes_: dict[str, Any]
     _fitted: Fitted
@@ -92,7 +96,7 @@ class TrainableRBM(RBMParameters):
                 self.save(checkpoint)
 
         with serial_blas():
-            resumed = self._resumed(recipe, rows, streaming=False) if resuming else None
+            resumed = self._resumed(settings, recipe, rows, streaming=False) if resuming else None
             run = Supervisor(policy, feed, publish, save if checkpoint else None, callback and (lambda: callback(self)))
             run.carry_out(resumed, show_progress=bool(self.verbose) and engine.ranks.rank == 0)
         return self
@@ -105,7 +109,7 @@ class TrainableRBM(RBMParameters):
         key = self._key if resuming else int(engine.ranks.first(root_key(self.random_state)))
         recipe = first_recipe(settings, encoding.layer, len(rows), streaming=True)
         with serial_blas():
-            training = self._resumed(recipe, rows, streaming=True) if resuming else None
+            training = self._resumed(settings, recipe, rows, streaming=True) if resuming else None
             if training is None:
                 training = self._starter(encoding, key)(recipe, rows)
             else:
@@ -133,7 +137,7 @@ class TrainableRBM(RBMParameters):
             "parameters": persistence.plain_parameters(self.get_params(), self._settings()),
             "fitted": persistence.plain_fitted(fitted),
             "training": persistence.plain_training(self._training),
-            "state": {"_key": self._key, "_draws": self._draws, "trials_": self.trials_},
+            "state": {name: getattr(self, name) for name in _STATE},
             "notes": self.notes_,
         }
 
@@ -142,9 +146,8 @@ class TrainableRBM(RBMParameters):
         estimator = cls(**persistence.restore_parameters(content["parameters"]))
         fitted = persistence.restore_fitted(content["fitted"])
         estimator._show(fitted, persistence.restore_training(content["training"], fitted))
-        estimator._key, estimator._draws, estimator.trials_ = (
-            content["state"][name] for name in ("_key", "_draws", "trials_")
-        )
+        for name in _STATE:
+            setattr(estimator, name, content["state"][name])
         estimator.notes_ = dict(content["notes"])
         return estimator
 
@@ -185,7 +188,7 @@ class TrainableRBM(RBMParameters):
 
         return begin
 
-    def _resumed(self, fresh: Recipe, rows: Rows, streaming: bool) -> Training | None:
+    def _resumed(self, settings: dict[str, Any], fresh: Recipe, rows: Rows, streaming: bool) -> Training | None:
         """The run so far, under the present parameters; None if it had not got past its trials."""
         fitted, training = self._current(), self._training
         if training and training.is_trial and not streaming:
@@ -200,7 +203,7 @@ class TrainableRBM(RBMParameters):
             training.adopt(fitted.scaled, rows)
         elif training.was_edited:
             training.adopt(fitted.scaled, rows)
-        training.replan(resumed_recipe(training.recipe, fresh, self._settings(), streaming))
+        training.replan(resumed_recipe(training.recipe, fresh, settings, streaming))
         return training
 
     def _publish(self, training: Training, encoding: Encoding, key: int, trials: list[dict[str, Any]]) -> None:
@@ -212,10 +215,10 @@ class TrainableRBM(RBMParameters):
         """Set the public attributes."""
         self._fitted, self._training = fitted, training
         self.notes_ = getattr(self, "notes_", {})
-        self.components_, self.intercept_visible_, self.intercept_hidden_, self.sigma_ = fitted.parameters.copy()
+        for name in (*Parameters._fields, "feature_names_in_"):
+            self.__dict__.pop(name, None)
         self.n_components_ = self._n_features_out = fitted.hidden.size
         self.n_features_in_, names = len(fitted.encoding.types), fitted.encoding.container.names
-        self.__dict__.pop("feature_names_in_", None)
         if names and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, object)
         self.history_ = {name: list(values) for name, values in training.history.items()} if training else {}
@@ -226,13 +229,17 @@ class TrainableRBM(RBMParameters):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fitted")
 
-    def _current(self) -> Fitted:
-        """The model that the public attributes describe, which the user may have changed."""
+    def _published(self) -> Fitted:
         if not hasattr(self, "_fitted"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        shown = Parameters(self.components_, self.intercept_visible_, self.intercept_hidden_, self.sigma_)
-        if not shown.equals(self._fitted.parameters):
-            self._fitted = Fitted(shown.copy(), self._fitted.encoding, self._fitted.hidden)
+        return self._fitted
+
+    def _current(self) -> Fitted:
+        """The model that the public attributes describe, which the user may have changed."""
+        fitted, shown = self._published(), {name: vars(self)[name] for name in Parameters._fields if name in vars(self)}
+        if any(not np.array_equal(array, getattr(fitted.parameters, name)) for name, array in shown.items()):
+            parameters = fitted.parameters._replace(**{name: np.array(array) for name, array in shown.items()})
+            self._fitted = Fitted(parameters, fitted.encoding, fitted.hidden)
             if self._training:
                 self._training.was_edited = True
         return self._fitted

@@ -1,16 +1,20 @@
 """What the model says of rows with gaps: their probability, and the distribution of what is missing."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import Random, derive, generator, row_keys
+from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.annealing import sweep_cost
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.rows import States
 
 _MOST_HIDDEN_STATES = 4096
 _MOST_COMPLETIONS = 256
@@ -18,7 +22,7 @@ _CHAINS = 16
 _FIRST_STEPS, _MOST_WORK_A_ROW = 64, 5e7
 _WANTED_VARIANCE, _WANTED_VARIANCE_FOR_MEANS = 0.25, 1.0  # means are also averaged over later sweeps
 _LOOKS, _SWEEPS_BETWEEN_LOOKS = 6, 3
-_CELLS_A_PIECE = 2_000_000
+_CELLS_A_PIECE, _PIECES_AT_ONCE = 2_000_000, 4
 
 
 class Completion(NamedTuple):
@@ -26,51 +30,56 @@ class Completion(NamedTuple):
 
     log_mass: np.ndarray
     """The log of the unnormalised probability of the known cells."""
-    visible_mean: np.ndarray
-    hidden_mean: np.ndarray
+    mean: np.ndarray
+    """Of the layer that was asked for."""
     draws: np.ndarray
     """Shape (rows, draws, units)."""
 
 
+@dataclass
 class Completer:
     """Sums over the hidden states or over the gaps where either are few, and otherwise anneals."""
 
-    def __init__(
-        self,
-        engine: Engine,
-        model: Model,
-        base: Base,
-        n_draws: int = 0,
-        key: int = 0,
-        means: bool = True,
-        patient: bool = True,
-    ) -> None:
-        self.engine, self.model, self.base = engine, model, base
-        self.n_draws, self.key, self.means, self.patient = n_draws, key, means, patient
-        self.random = generator(key, "choices")
-        self.n_levels = np.where(model.visible.levels.counts, model.visible.levels.counts, np.inf)
-        self.chains = max(_CHAINS, n_draws)
+    engine: Engine
+    model: Model
+    base: Base
+    means: Literal["visible", "hidden"] | None = None
+    n_draws: int = 0
+    key: int = 0
+    patient: bool = True
 
-    def complete(self, units: np.ndarray) -> Completion:
-        """`units` has NaN in its gaps."""
+    def __post_init__(self) -> None:
+        counts = self.model.visible.levels.counts
+        self.n_levels, self.chains = np.where(counts, counts, np.inf), max(_CHAINS, self.n_draws)
+        self.n_means = getattr(self.model, self.means).size if self.means else 0
+        self.random = generator(self.key, "choices")
+
+    def each_piece(
+        self, states: States, also_missing: slice = slice(0)
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Completion]]:
+        """The numbers, the units and the completion of the rows that have gaps."""
+        for piece in states.rows.pieces(_PIECES_AT_ONCE):
+            units = states[piece]
+            if not len(numbers := np.flatnonzero(np.isnan(units).any(1))):
+                continue
+            units = units[numbers].astype(float)
+            units[:, also_missing] = np.nan
+            with serial_blas():
+                found = self._complete(units)
+            yield piece.start + numbers, units, found
+
+    def _complete(self, units: np.ndarray) -> Completion:
         n, model = len(units), self.model
-        result = Completion(
-            np.empty(n),
-            np.empty(units.shape),
-            np.empty((n, model.hidden.size)),
-            np.empty((n, self.n_draws, units.shape[1])),
-        )
+        result = Completion(np.empty(n), np.empty((n, self.n_means)), np.empty((n, self.n_draws, units.shape[1])))
         with np.errstate(over="ignore"):
             counts = np.where(np.isnan(units[:, model.visible.first_units]), self.n_levels, 1).prod(1)
-        width = sum(model.weights.shape)
         listed = counts <= _MOST_COMPLETIONS
         if model.hidden.n_states <= _MOST_HIDDEN_STATES:
-            rest = (~listed, self._over_hidden, int(model.hidden.n_states) + width * (1 + self.n_draws))
+            rest = (~listed, self._over_hidden, int(model.hidden.n_states) + model.size * (1 + self.n_draws))
         else:
-            rest = (~listed, self._anneal, self.chains * width)
-        groups = [
-            (counts == count, self._over_gaps, int(count + self.n_draws) * width) for count in np.unique(counts[listed])
-        ]
+            rest = (~listed, self._anneal, self.chains * model.size)
+        sizes = np.unique(counts[listed])
+        groups = [(counts == count, self._over_gaps, int(count + self.n_draws) * model.size) for count in sizes]
         for chosen, method, cells in [*groups, rest]:
             numbers, length = np.flatnonzero(chosen), max(1, _CELLS_A_PIECE // cells)
             for start in range(0, len(numbers), length):
@@ -78,7 +87,8 @@ class Completer:
                 for whole, part in zip(result, method(units[rows]), strict=True):
                     whole[rows] = part
         known = ~np.isnan(units)
-        np.copyto(result.visible_mean, units, where=known)
+        if self.means == "visible":
+            np.copyto(result.mean, units, where=known)
         np.copyto(result.draws, units[:, None], where=known[:, None])
         return result
 
@@ -95,7 +105,8 @@ class Completer:
         weights = softmax(log_mass)
         draws = model.visible.sample(fields[self._choose(weights)], Random(self.random.bytes(8)))
         total = logsumexp(log_mass) + model.visible.log_base(known).sum(1)
-        return Completion(total, weights @ model.visible.mean(fields), weights @ hidden, draws)
+        means = model.visible.mean(fields) if self.means == "visible" else hidden[:, : self.n_means]
+        return Completion(total, weights @ means, draws)
 
     def _over_gaps(self, units: np.ndarray) -> Completion:
         """For rows that have equally many completions."""
@@ -109,66 +120,47 @@ class Completer:
             level += model.visible.level_starts[variable]
             states[rows[:, None], np.arange(count), levels.units[level]] = levels.values[level]
         flat = states.reshape(-1, states.shape[2])
-        log_mass = -model.free_energy(flat).reshape(-1, count)
-        weights = softmax(log_mass)
-        hidden = model.hidden.mean(model.hidden_field(flat))
+        scorer = self.engine.scorer(model)
+        log_mass = -self.engine.by_slices(lambda rows: scorer.free_energy(flat[rows]), len(flat), model.size)
+        weights = softmax(log_mass := log_mass.reshape(-1, count))
+        means = self.engine.hidden_means(model, flat) if self.means == "hidden" else flat[:, : self.n_means]
         draws = np.take_along_axis(states, self._choose(weights)[..., None], axis=1)
-        return Completion(logsumexp(log_mass), _weighted(weights, flat), _weighted(weights, hidden), draws)
+        return Completion(logsumexp(log_mass), _weighted(weights, means), draws)
 
     def _anneal(self, units: np.ndarray, n_steps: int = _FIRST_STEPS) -> Completion:
         """Each row's chains are seeded by its content, and its path grows until its own weights are even."""
         model, gaps, known = self.model, np.isnan(units), np.nan_to_num(units)
         guess = np.where(gaps, model.visible.mean(self.base.visible), units)
         hidden_base = model.hidden_field(guess)
-        visible_base = np.where(
-            gaps,
-            model.visible.log_partition(self.base.visible),
-            known * self.base.visible + model.visible.log_base(known),
-        )
-        log_base = visible_base.sum(1) + model.hidden.log_partition(hidden_base).sum(1)
+        of_known = known * self.base.visible + model.visible.log_base(known)
+        log_base = np.where(gaps, model.visible.log_partition(self.base.visible), of_known).sum(1)
+        log_base += model.log_hidden_sum(hidden_base)
         streams = (row_keys(units)[:, None] + np.arange(self.chains, dtype=np.uint64)).ravel()
         if self.n_draws:  # equal rows must not get equal draws
             streams = self.random.integers(2**63, size=len(streams), dtype=np.uint64)
-        clamped, start, hidden_base = (np.repeat(rows, self.chains, axis=0) for rows in (~gaps, guess, hidden_base))
-        plan = Walk(
-            np.r_[0, np.linspace(0, 1, n_steps + 1)],
-            derive(self.key, n_steps),
-            Base(self.base.visible, hidden_base),
-            known=clamped,
-            streams=streams,
-        )
-        walked = self.engine.walk(model, Chains(start), plan)
-        log_weights = walked.log_weights.reshape(len(units), self.chains)
-        weights, chains = softmax(log_weights), walked.chains
-        visible_mean, hidden_mean = np.zeros(units.shape), np.zeros((len(units), model.hidden.size))
-        for look in range(_LOOKS if self.means else 0):
-            plan = Walk(
-                np.ones(_SWEEPS_BETWEEN_LOOKS + 1), derive(self.key, "look", look), known=clamped, streams=streams
-            )
-            chains = self.engine.walk(model, chains, plan).chains
-            visible_mean += _weighted(weights, self._visible_means(np.asarray(chains.hidden))) / _LOOKS
-            hidden_mean += (
-                _weighted(
-                    weights, self.engine.hidden_means(model, chains.visible.__getitem__, len(clamped), np.float32)
-                )
-                / _LOOKS
-            )
-        draws = self._draw(chains, weights, clamped)
-        result = Completion(log_base + logsumexp(log_weights) - math.log(self.chains), visible_mean, hidden_mean, draws)
-        uneven = log_weights.var(1) > (_WANTED_VARIANCE_FOR_MEANS if self.means else _WANTED_VARIANCE)
+        each = ~gaps, guess.astype(np.float32), hidden_base.astype(np.float32)
+        clamped, start, hidden_base = (np.repeat(rows, self.chains, axis=0) for rows in each)
+        betas, base = np.r_[0, np.linspace(0, 1, n_steps + 1)], Base(self.base.visible, hidden_base)
+        plan = Walk(betas, derive(self.key, n_steps), base, known=clamped, streams=streams)
+        chains, log_weights, _ = self.engine.walk(model, Chains(start), plan)
+        weights = softmax(log_weights := log_weights.reshape(len(units), self.chains))
+        log_mass = log_base + logsumexp(log_weights) - math.log(self.chains)
+        result = Completion(log_mass, self._average(chains, weights, plan), self._draw(chains, weights, clamped))
+        uneven = log_weights.var(1) > (_WANTED_VARIANCE_FOR_MEANS if self.means or self.n_draws else _WANTED_VARIANCE)
         if self.patient and uneven.any() and 4 * n_steps * _CHAINS * sweep_cost(model) <= _MOST_WORK_A_ROW:
             for whole, part in zip(result, self._anneal(units[uneven], 4 * n_steps), strict=True):
                 whole[uneven] = part
         return result
 
-    def _visible_means(self, hidden: np.ndarray) -> np.ndarray:
-        model = self.model
-        means = np.empty((len(hidden), model.visible.size), np.float32)
-        return self.engine.fill(
-            means,
-            lambda rows: model.visible.mean(model.visible_field(hidden[rows]).astype(np.float32)),
-            sum(model.weights.shape),
-        )
+    def _average(self, chains: Chains, weights: np.ndarray, annealing: Walk) -> np.ndarray:
+        """The wanted layer's means, over some further sweeps."""
+        engine, model, total = self.engine, self.model, np.zeros((len(chains.visible), self.n_means), np.float32)
+        onward = replace(annealing, betas=np.ones(_SWEEPS_BETWEEN_LOOKS + 1), base=None)
+        for look in range(_LOOKS if self.means else 0):
+            chains = engine.walk(model, chains, replace(onward, key=derive(self.key, "look", look))).chains
+            is_hidden = self.means == "hidden"
+            total += engine.hidden_means(model, chains[0]) if is_hidden else engine.visible_means(model, chains[1])
+        return _weighted(weights / _LOOKS, total)
 
     def _draw(self, chains: Chains, weights: np.ndarray, clamped: np.ndarray) -> np.ndarray:
         """Chains picked by weight, and swept on so that two picks of one chain differ."""
@@ -181,4 +173,4 @@ class Completer:
 
 
 def _weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("rc,rcu->ru", weights, values.reshape(*weights.shape, -1)))
+    return np.asarray(np.einsum("rc,rcu->ru", weights, values.reshape(*weights.shape, values.shape[1])))

@@ -4,23 +4,15 @@ In this picture the likelihood is convex in the change. Its best value leans on 
 between modes and are steady within them, so the modes keep their shapes.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.optimize import minimize
 
 from boltzkit.compute.arrays import logsumexp, softmax
-from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.model import PARAMETERS, Base, Model
 from boltzkit.rbm.units import Layer
 
 _SATURATED = 3.0
 _SOLVER = {"maxiter": 100, "maxcor": 30}
-
-
-class Change(NamedTuple):
-    weights: np.ndarray | float
-    visible_bias: np.ndarray
-    hidden_bias: np.ndarray
 
 
 class Mixture:
@@ -35,7 +27,7 @@ class Mixture:
         self.wanted, self.means = wanted, self.units.mean(self.fields)
         self.offsets, self.target = self.units.log_partition(self.fields).sum(1) - log_shares, wanted @ self.means
 
-    def best_change(self, moves_weights: bool) -> Change:
+    def best_change(self, moves_weights: bool) -> dict[str, np.ndarray]:
         """Biases alone cannot reweigh modes that are sums of the same parts.
 
         The weights then move too, by a multiple of the outer product of each mode's centred means.
@@ -55,19 +47,15 @@ class Mixture:
             v_moved, h_moved = self._by_layer(shares[:, None] * (means - self.means))
             slopes = np.sum(h_overlaps * (v_moved @ v.T) + v_overlaps * (h_moved @ h.T), axis=0)
             slopes += (shares - self.wanted) @ overlaps + spoiling @ multiples
-            value = (
-                logsumexp(masses)
-                - shift @ self.target
-                - (self.wanted @ overlaps - multiples @ spoiling / 2) @ multiples
-            )
-            return float(value), np.r_[shares @ means - self.target, slopes @ scales]
+            of_data = shift @ self.target + (self.wanted @ overlaps - multiples @ spoiling / 2) @ multiples
+            return float(logsumexp(masses) - of_data), np.r_[shares @ means - self.target, slopes @ scales]
 
         best = minimize(loss, np.zeros(n + scales.shape[1]), jac=True, method="L-BFGS-B", options=_SOLVER).x
         (visible, hidden), (v_centre, h_centre) = self._by_layer(best[:n]), self._by_layer(self.target)
         if not moves_weights:
-            return Change(0.0, visible, hidden)
+            return {"visible_bias": visible, "hidden_bias": hidden}
         weights = (v.T * (scales @ best[n:])) @ h
-        return Change(weights, visible - weights @ h_centre, hidden - v_centre @ weights)
+        return dict(zip(PARAMETERS, (weights, visible - weights @ h_centre, hidden - v_centre @ weights), strict=True))
 
     def _by_layer(self, array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return array[..., : self.n_visible], array[..., self.n_visible :]

@@ -7,7 +7,9 @@ import numpy as np
 
 from boltzkit.compute.arrays import Array, logsumexp, namespace
 from boltzkit.compute.device import Device
-from boltzkit.rbm.units import Layer
+from boltzkit.rbm.units import Gaussian, Layer
+
+MOST_EXACT_TERMS = 2**27
 
 
 class Base(NamedTuple):
@@ -15,6 +17,19 @@ class Base(NamedTuple):
 
     visible: Array
     hidden: Array
+
+
+class Moves(NamedTuple):
+    """For some cells, each a row's variable: the unit and value that it has, and those that it could have.
+
+    The first three are columns, and the last two have a column for each choice.
+    """
+
+    row: np.ndarray
+    own_unit: np.ndarray
+    own: np.ndarray
+    unit: np.ndarray
+    value: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,33 +44,60 @@ class Model:
     prepared: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
     """Copies that an engine has laid out for itself; the arrays must not change once it has."""
 
+    @property
+    def size(self) -> int:
+        """The units of both layers."""
+        return self.visible.size + self.hidden.size
+
     def hidden_field(self, visible: Array) -> Array:
         return visible @ self.weights + self.hidden_bias
 
     def visible_field(self, hidden: Array) -> Array:
         return hidden @ self.weights.T + self.visible_bias
 
+    def hidden_means(self, visible: Array) -> Array:
+        return self.hidden.mean(self.hidden_field(visible))
+
+    def visible_means(self, hidden: Array) -> Array:
+        return self.visible.mean(self.visible_field(hidden))
+
+    def log_hidden_sum(self, field: Array, moves: Moves | None = None) -> Array:
+        """The log of the sum over hidden states: for each row's field, or for each of the moves from there."""
+        if moves is not None:
+            row, own_unit, own, unit, value = moves
+            field = field[row] - own[..., None] * self.weights[own_unit] + value[..., None] * self.weights[unit]
+        return namespace(field).sum(self.hidden.log_partition(field), axis=-1)
+
+    def log_hidden_sums_by_label(self, visible: Array, first: int) -> Array:
+        field = visible[:, :first] @ self.weights[:first] + self.hidden_bias
+        return self.log_hidden_sum(field[:, None] + self.weights[first:])
+
     def free_energy(self, visible: Array) -> Array:
-        xp = namespace(self.weights)
-        energy = visible @ self.visible_bias + xp.sum(self.hidden.log_partition(self.hidden_field(visible)), axis=-1)
+        energy = visible @ self.visible_bias + self.log_hidden_sum(self.hidden_field(visible))
         if not self.visible.is_discrete:
-            energy = energy + xp.sum(self.visible.log_base(visible), axis=-1)
+            real = visible[..., self.visible.continuous]
+            energy = energy - np.einsum("...u,...u", real, real, dtype=energy.dtype) / 2
         return -energy
 
     def label_log_probabilities(self, visible: Array) -> Array:
         """log p(each level of the last variable, a categorical one | the other variables)."""
-        xp, first = namespace(visible), int(self.visible.first_units[-1])
-        field = visible[:, :first] @ self.weights[:first] + self.hidden_bias
-        scores = (
-            xp.sum(self.hidden.log_partition(field[:, None] + self.weights[first:]), axis=-1)
-            + self.visible_bias[first:]
-        )
+        first = int(self.visible.first_units[-1])
+        scores = self.log_hidden_sums_by_label(visible, first) + self.visible_bias[first:]
         return scores - logsumexp(scores)[:, None]
 
     def log_partition_of(self, base: Base) -> Array:
         xp = namespace(base.visible)
         visible, hidden = self.visible.log_partition(base.visible), self.hidden.log_partition(base.hidden)
         return xp.sum(visible, axis=-1) + xp.sum(hidden, axis=-1)
+
+    def enumerable_side(self, most_terms: float = MOST_EXACT_TERMS) -> "Model | None":
+        """The model, turned so that its visible layer has few enough states to list, if either has."""
+        side = min(self, self.swapped(), key=lambda side: side.visible.n_states)
+        return side if side.visible.n_states * side.hidden.size <= most_terms else None
+
+    @property
+    def is_gaussian(self) -> bool:
+        return all(type(block) is Gaussian for block in self.visible.blocks + self.hidden.blocks)
 
     def swapped(self) -> "Model":
         """The same distribution with the layers' roles exchanged."""
@@ -64,12 +106,8 @@ class Model:
     def given(self, state: np.ndarray) -> "Model":
         """The model of the visible units that are NaN in `state`, with the others held."""
         free = np.isnan(state)
-        layer = Layer(
-            *(block.part(free[span]) for block, span in zip(self.visible.blocks, self.visible.spans, strict=True))
-        )
-        return Model(
-            layer, self.hidden, self.weights[free], self.visible_bias[free], self.hidden_field(np.nan_to_num(state))
-        )
+        field = self.hidden_field(np.nan_to_num(state))
+        return Model(self.visible.part(free), self.hidden, self.weights[free], self.visible_bias[free], field)
 
     def astype(self, dtype: Any) -> "Model":
         """A copy with its own arrays."""

@@ -5,7 +5,8 @@ import numpy as np
 from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.feed import updates_an_epoch
-from boltzkit.rbm.likelihood import Conditionals, Moves, binarised, conditional_log_probabilities
+from boltzkit.rbm.pseudo import Choices, Conditionals, conditional_log_probabilities
+from boltzkit.rbm.rows import binarised
 from boltzkit.rbm.trainer import Trainer
 
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
@@ -16,7 +17,7 @@ _SHARE, _WORK_A_TERM, _MOST_CELLS = 0.02, 10, 2000  # the score takes as many ce
 class Monitor:
     def __init__(self, trainer: Trainer) -> None:
         self.trainer = trainer
-        self.moves: list[Moves] | None = None
+        self.choices: list[Choices] | None = None
         layer, key = trainer.training.learner.model.visible, derive(trainer.training.key, "monitor")
         size = int(np.clip(len(trainer.rows) / _ROWS_TRAINED_FOR_EACH_WATCHED, _LEAST_ROWS, _MOST_ROWS))
         self.rows = trainer.rows.sample(size, key)
@@ -31,14 +32,14 @@ class Monitor:
         """Gaps count with their latest draws. Gaussian columns are standardised."""
         training = self.trainer.training
         model, sigma = training.learner.model, np.exp(training.learner.log_sigma)
-        if self.moves is None or self.rows.has_gaps or not model.visible.is_discrete:
+        if self.choices is None or self.rows.has_gaps or not model.visible.is_discrete:
             self.states = binarised(model.visible, self.rows.take(slice(None))).astype(np.float32) / sigma
-            self.moves = self.conditionals.moves(self.states, self.places, self.variables)
+            self.choices = self.conditionals.choices(self.states, self.places, self.variables, np.float32)
         with serial_blas():
             fields = model.hidden_field(self.states)
             hidden = model.hidden.mean(fields)
-            errors = (model.visible.mean(model.visible_field(hidden)) - self.states) * sigma
-        one_variable = conditional_log_probabilities(model, fields, self.moves)
+            errors = (model.visible_means(hidden) - self.states) * sigma
+        one_variable = conditional_log_probabilities(model, fields, self.choices)
         found = {
             "epoch": training.epoch,
             "score": float(one_variable.mean() * len(model.visible.first_units) - training.learner.log_sigma.sum()),

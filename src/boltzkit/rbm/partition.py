@@ -13,10 +13,8 @@ from boltzkit.rbm.annealing import Annealed, Path, anneal, resample, select, swe
 from boltzkit.rbm.atlas import Atlas
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.model import Model
-from boltzkit.rbm.units import Gaussian
+from boltzkit.rbm.model import MOST_EXACT_TERMS, Model
 
-MOST_EXACT_TERMS = 2**27
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
 _MOST_WORK = 1.5e10
 _FEWEST_CHAINS, _LEAST_CHAINS, _MOST_CHAINS = 8, 24, 2000
@@ -53,32 +51,20 @@ class LogPartition:
         return self.value
 
 
-def enumerable_side(model: Model, most_terms: float) -> Model | None:
-    """The model, turned so that its visible layer has few enough states to list, if either has."""
-    side = min(model, model.swapped(), key=lambda side: side.visible.n_states)
-    return side if side.visible.n_states * side.hidden.size <= most_terms else None
-
-
 def log_masses(engine: Engine, side: Model) -> np.ndarray:
     """The unnormalised log-probability of each numbered visible state."""
     numbers = np.arange(int(side.visible.n_states))
-    return engine.fill(
-        np.empty(len(numbers)),
-        lambda rows: -side.free_energy(side.visible.states(numbers[rows])),
-        sum(side.weights.shape),
-    )
+    return engine.by_slices(lambda rows: -side.free_energy(side.visible.states(numbers[rows])), len(numbers), side.size)
 
 
 def exact_log_partition(engine: Engine, model: Model, most_terms: float = MOST_EXACT_TERMS) -> LogPartition | None:
-    if side := enumerable_side(model, most_terms):
+    if side := model.enumerable_side(most_terms):
         value = float(logsumexp(log_masses(engine, side)))
-    elif all(type(block) is Gaussian for block in model.visible.blocks + model.hidden.blocks):
+    elif model.is_gaussian:
         precision = np.eye(model.hidden.size) - model.weights.T @ model.weights
         field = model.hidden_field(model.visible_bias)
         quadratic = model.visible_bias @ model.visible_bias + field @ np.linalg.solve(precision, field)
-        value = (
-            float(quadratic + sum(model.weights.shape) * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1]) / 2
-        )
+        value = float(quadratic + model.size * math.log(2 * math.pi) - np.linalg.slogdet(precision)[1]) / 2
     else:
         return None
     return LogPartition(value, value, value)
@@ -107,10 +93,9 @@ def annealed_log_partition(
         parts[at], variances[at] = _both_ways(engine, model, atlas, homes, path, derive(key, at, path.n_steps, size))
         earlier[at] = parts[at, 0] - 4 * parts[at, 3] if before is None else before
 
+    first = (Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS)
     for at in range(count):
-        measure(
-            at, *((Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS))
-        )
+        measure(at, *first)
     if n_steps and count > 1:
         hopes = parts[:, 0] + np.minimum(3 * parts[:, 3], 2)
         for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE).tolist():

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from boltzkit.rbm.columns.bins import Bins
+from boltzkit.rbm.columns.container import Container
 from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.columns.table import Container
 from boltzkit.rbm.fitted import Fitted, Parameters
 from boltzkit.rbm.model import PARAMETERS, Model
 from boltzkit.rbm.partition import LogPartition
 from boltzkit.rbm.recipe import Recipe
-from boltzkit.rbm.training import Training
+from boltzkit.rbm.training import Balancing, Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 from boltzkit.rbm.update import Learner
 
@@ -92,6 +92,7 @@ def plain_training(training: Training | None) -> dict[str, Any] | None:
     return {
         **_fields(training, "updater"),
         "recipe": asdict(training.recipe),
+        "balancing": _fields(training.balancing),
         "learner": {**_fields(learner), "model": model},
     }
 
@@ -101,7 +102,7 @@ def restore_training(plain: dict[str, Any] | None, fitted: Fitted) -> Training |
         return None
     visible, hidden, recipe = fitted.encoding.layer, fitted.hidden, Recipe(**plain["recipe"])
     learner = Learner(**{**plain["learner"], "model": Model(visible, hidden, **plain["learner"]["model"])})
-    training = Training(**{**plain, "recipe": recipe, "learner": learner})
+    training = Training(**{**plain, "recipe": recipe, "learner": learner, "balancing": Balancing(**plain["balancing"])})
     # The kernels trust these shapes.
     _require_shapes(
         [*map(learner.parameter, PARAMETERS), learner.chains, training.ladder],

@@ -19,7 +19,7 @@ from boltzkit.rbm.feed import updates_an_epoch
 from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
 from boltzkit.rbm.recipe import Recipe
-from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.settings import is_auto
 from boltzkit.rbm.trainer import DivergenceError, Trainer
 from boltzkit.rbm.training import Training
@@ -63,16 +63,18 @@ def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
 
     def score(rows: Rows) -> float:
         jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ np.log(sigma) for piece in rows.pieces()])
-        masses = log_masses(engine, model, sigma, atlas.base, rows, patient=False) - jacobian
+        states = States(rows, model.visible, sigma)
+        masses = log_masses(engine, model, atlas.base, replace(states, binarises=True), patient=False) - jacobian
         if weight := training.recipe.discriminative_weight:
-            chances = label_log_probabilities(engine, model, sigma, atlas.base, rows)
+            chances = label_log_probabilities(engine, model, atlas.base, states)
             masses += weight * np.sum(chances * rows.take(slice(None))[:, -chances.shape[1] :], axis=1)
         if not model.visible.is_discrete:  # under Gaussian tails, one outlier would decide among the trials
             low, middle = np.quantile(masses, [0.16, 0.5])
             masses = np.maximum(masses, middle - _OUTLIER_DEVIATIONS * (middle - low))
         return float(np.average(masses, weights=rows.weights)) - max(log_z.forward, log_z.value)
 
-    return Verdict(score(held_out), score(seen.sample(len(held_out), training.key)), log_z.standard_error, training.lag)
+    seen = seen.sample(len(held_out), training.key)
+    return Verdict(score(held_out), score(seen), log_z.standard_error, training.balancing.lag)
 
 
 @dataclass
@@ -116,13 +118,11 @@ class Policy:
             # Unwatched, only data with many rows for its width may be gone over many times.
             patient = _LEAST_UPDATES * min(1.0, self.n_rows / self.rows.n_units / 1.5) ** 2
             updates = max(safe, min(patient, _LEAST_UPDATES * self.n_rows / 20))
-            self.recipe = self._lasting(
-                Candidate(recipe, round(updates if recipe.max_time else min(updates, affordable)))
-            )
+            updates = updates if recipe.max_time else min(updates, affordable)
+            self.recipe = self._lasting(Candidate(recipe, round(updates)))
         if recipe.max_time:
-            self.recipe = replace(
-                self.recipe, time_share=max(_SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time, 0.1)
-            )
+            share = _SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time
+            self.recipe = replace(self.recipe, time_share=max(share, 0.1))
 
     def _lasting(self, candidate: Candidate) -> Recipe:
         n_iter = max(1, round(candidate.updates / self.epoch))
@@ -180,14 +180,12 @@ class Policy:
 
     def _close(self, trainer: Trainer, seen: Rows, held_out: Rows) -> Verdict:
         training = trainer.training
-        work = training.updates * self.update_work
-        self.spent += training.balancing_work + (1 + _JUDGING_SHARE) * work
+        self.spent += training.balancing.work + (1 + _JUDGING_SHARE) * training.work
         self.spent += CHARTING_SWEEPS * sweep_cost(training.learner.model)
-        verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * work)
+        verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
         settings = {name: getattr(training.recipe, name) for name in ("learning_rate", "l1", "chain_lifetime")}
-        self.trials.append(
-            {**settings, "tethered": training.is_tethered, "updates": training.updates, **verdict._asdict()}
-        )
+        settings |= {"tethered": training.balancing.is_tethered, "updates": training.updates}
+        self.trials.append(settings | verdict._asdict())
         return verdict
 
     def _neighbours(self, best: Candidate, verdict: Verdict, before: Candidate, training: Training) -> list[Candidate]:
@@ -206,7 +204,7 @@ class Policy:
         else:
             moves = [(recipe, longer), (faster, updates), (firmer, updates), (looser, updates), (slower, updates)]
             moves.append((recipe, shorter))
-        if training.is_tethered and recipe.chain_lifetime:
+        if training.balancing.is_tethered and recipe.chain_lifetime:
             moves.insert(1, (replace(recipe, tethering_lag=math.inf), updates))
         elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.tethering_lag < math.inf:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))

@@ -9,13 +9,12 @@ import numpy as np
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import Atlas, base_of, k_means, nearest, stack_bases
-from boltzkit.rbm.balance import believed_shares, territory_masses
+from boltzkit.rbm.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
 from boltzkit.rbm.chains import Chains
-from boltzkit.rbm.mixture import Mixture
 from boltzkit.rbm.trainer import Trainer
 
 _SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.04  # of the work of training, a round
-_MOST_ROUNDS, _LAG_WORTH_A_ROUND = 2, 0.02
+_MOST_ROUNDS = 2
 _CLUSTERS, _DATA_CELLS, _LEAST_ROWS = 12, 6_000_000, 1000
 _PILOTS, _PILOT_STEPS = 8, 250
 _LEAST_CHAINS, _MOST_CHAINS = 100, 400  # a cluster
@@ -27,12 +26,11 @@ def polish_if_due(trainer: Trainer) -> None:
     if not (training.finished and training.recipe.balancing and model.visible.is_discrete and model.hidden.is_discrete):
         return
     share = _SHARE_OF_TIMED_RUNS if training.recipe.max_time else _SHARE
-    sweeps = (
-        share * training.updates * training.recipe.work_of_update(model.visible.size) / sweep_cost(model) / _CLUSTERS
-    )
+    sweeps = share * training.work / sweep_cost(model) / _CLUSTERS
     if sweeps >= _LEAST_CHAINS * _PILOT_STEPS and len(trainer.rows) >= _LEAST_ROWS:
         for turn in range(_MOST_ROUNDS):
-            if _polish(trainer, sweeps, derive(training.key, "polish", training.updates, turn)) < _LAG_WORTH_A_ROUND:
+            key = derive(training.key, "polish", training.updates, turn)
+            if _polish(trainer, sweeps, key) < GAIN_WORTH_ANOTHER_ROUND:
                 break
 
 
@@ -40,14 +38,11 @@ def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
     """Spend this many sweeps a cluster, and return the nats a row that the shares were off by."""
     training, engine = trainer.training, trainer.engine
     model = training.result(np.float32).model
-    rows = trainer.rows.sample(max(_LEAST_ROWS, _DATA_CELLS // sum(model.weights.shape)), key)
+    rows = trainer.rows.sample(max(_LEAST_ROWS, _DATA_CELLS // model.size), key)
     states = rows.take(slice(None)).astype(np.float32)
     centres = k_means(states, generator(key).choice(len(states), _CLUSTERS, replace=False).tolist())
     used, cluster = np.unique(nearest(states, centres), return_inverse=True)
-    means, homes = (
-        (states, engine.hidden_means(model, states.__getitem__, len(states), np.float32)),
-        np.arange(len(used)),
-    )
+    means, homes = (states, engine.hidden_means(model, states)), np.arange(len(used))
     bases = [base_of(model, means, cluster == home) for home in homes]
     atlas = Atlas(Chains(states), bases[0], centres[used], homes, stack_bases(bases))
     variances = atlas.anneal(engine, model, np.repeat(homes, _PILOTS), Path(_PILOT_STEPS), key).variances
@@ -55,8 +50,6 @@ def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
         return 0.0
     path = Path(_PILOT_STEPS).adapted(variances, int(min(2 * variances.sum() * _PILOT_STEPS, sweeps / _LEAST_CHAINS)))
     each = int(min(sweeps / path.n_steps, _MOST_CHAINS))
-    log_weights = atlas.anneal(engine, model, np.repeat(homes, each), path, key + 1).log_weights.reshape(-1, each)
-    counts = np.bincount(cluster, None if rows.weights is None else rows.weights / rows.weights.mean())
-    wanted, log_shares = believed_shares(*territory_masses(log_weights), counts)
-    training.shift(Mixture(model, atlas.bases, wanted, log_shares).best_change(moves_weights=False)._asdict())
-    return float(wanted @ (np.log(wanted) - log_shares))
+    found = weigh(engine, model, atlas, np.bincount(cluster, rows.relative_weights), each, path, key + 1)
+    training.shift(found.mixture.best_change(moves_weights=False))
+    return found.lag

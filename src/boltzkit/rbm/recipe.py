@@ -61,12 +61,8 @@ class Recipe:
 
     def work_of_update(self, n_visible: int) -> float:
         """In the units of `work_of_sweep`. The constant stands for the pass over the weights."""
-        sweeps = (
-            self.n_chains * (self.k * self.rungs + 0.5)
-            + self.batch_size * (2 if self.discriminative_weight else 1)
-            + 50
-        )
-        return work_of_sweep(n_visible, self.n_components) * sweeps
+        rows = self.batch_size * (2 if self.discriminative_weight else 1)
+        return work_of_sweep(n_visible, self.n_components) * (self.n_chains * (self.k * self.rungs + 0.5) + rows + 50)
 
     def rule(self) -> Rule:
         return Rule(
@@ -74,7 +70,7 @@ class Recipe:
             from_batch=self.method == "cd",
             chain_lifetime=int(self.chain_lifetime if self.method == "pcd" else 0),
             adam=self.optimizer == "adam",
-            has_momentum=bool(np.any(self.momentum)),
+            has_momentum=bool(np.count_nonzero(self.momentum)),
             centering=bool(self.centering),
             learn_sigma=bool(self.learn_sigma),
             weight_decay=float(self.weight_decay),
@@ -97,13 +93,9 @@ class Recipe:
 
 
 def at_epochs(schedule: Schedule, epochs: np.ndarray) -> np.ndarray:
-    return (
-        np.take(schedule, epochs.astype(int), mode="clip")
-        if isinstance(schedule, list)
-        else np.full(len(epochs), schedule)
-    )
+    return np.array(schedule, ndmin=1).take(epochs.astype(int), mode="clip")
 
 
 def betas_of(method: str, k: int) -> np.ndarray:
     """The chains' walk in each update. Long-run Gibbs forgets them by starting with a sweep of the base model."""
-    return np.r_[[0.0, 0.0] if method == "gibbs" else [1.0], np.ones(k)]
+    return np.array(([0.0, 0.0] if method == "gibbs" else [1.0]) + [1.0] * k)

@@ -1,7 +1,6 @@
 """Data as the model sees it: rows of visible units, made a piece at a time."""
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,16 +8,26 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from boltzkit.compute.random import generator
+from boltzkit.compute.random import generator, uniform_by_content
 from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.units import Bernoulli, Layer
 
 _CELLS_A_PIECE = 250_000
-_THIN = 0.01
 _SMALL_ENOUGH_TO_COPY = 2**25  # bytes
 
 
 def as_is(values: np.ndarray) -> np.ndarray:
     return values
+
+
+def dense(values: Any) -> np.ndarray:
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def readable(units: np.ndarray) -> np.ndarray:
+    """As the kernels take rows."""
+    units = np.ascontiguousarray(units, units.dtype if units.dtype in (bool, np.uint8) else np.float32)
+    return units if units.flags.aligned else units.copy()
 
 
 def split_weights(sample_weight: Any, n_rows: int) -> tuple[np.ndarray | None, np.ndarray | None]:
@@ -53,24 +62,26 @@ class Rows:
         return rows if self.numbers is None else self.numbers[rows]
 
     def take(self, rows: slice | np.ndarray) -> np.ndarray:
-        values = self.values[self.locate(rows)]
-        return self.to_units(values.toarray() if sparse.issparse(values) else values)
+        return self.to_units(dense(self.values[self.locate(rows)]))
 
     def subset(self, rows: np.ndarray) -> "Rows":
         return replace(self, numbers=self.locate(rows), weights=None if self.weights is None else self.weights[rows])
 
     def sample(self, size: int, key: int) -> "Rows":
-        return (
-            self if len(self) <= size else self.subset(np.sort(generator(key).choice(len(self), size, replace=False)))
-        )
+        return self if len(self) <= size else self.subset(np.sort(generator(key).choice(len(self), size, False)))
+
+    @property
+    def relative_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights / self.weights.mean()
 
     @property
     def piece(self) -> int:
         """How many rows to expand at once."""
         return max(1, _CELLS_A_PIECE // self.n_units)
 
-    def pieces(self) -> list[slice]:
-        return [slice(start, start + self.piece) for start in range(0, len(self), self.piece)]
+    def pieces(self, at_once: int = 1) -> list[slice]:
+        length = at_once * self.piece
+        return [slice(start, start + length) for start in range(0, len(self), length)]
 
     @property
     def is_direct(self) -> bool:
@@ -80,12 +91,12 @@ class Rows:
         return plain and self.to_units is as_is and values.dtype in (bool, np.uint8, np.float32)
 
     @functools.cached_property
-    def is_thin(self) -> bool:
-        """Whether `values` is a sparse matrix of bits that is cheaper to multiply as it is."""
+    def is_sparse_bits(self) -> bool:
+        """Whether `values` is a sparse matrix that can be multiplied as it is."""
         values = self.values
         if not sparse.issparse(values) or self.to_units is not as_is or self.numbers is not None:
             return False
-        return bool(values.nnz < _THIN * math.prod(values.shape) and ((values.data == 0) | (values.data == 1)).all())
+        return bool(((values.data == 0) | (values.data == 1)).all())
 
     def expanded(self) -> "Rows":
         """All rows at once, as units."""
@@ -101,21 +112,14 @@ class Rows:
         """Expanded, if that saves work in each epoch and takes little memory beside the data's own."""
         if self.is_direct or sparse.issparse(self.values):
             return self
-        fits = self._compact_type().itemsize * len(self) * self.n_units <= max(
-            _SMALL_ENOUGH_TO_COPY, self.values.nbytes
-        )
-        return self.expanded() if fits else self
+        size = self._compact_type().itemsize * len(self) * self.n_units
+        return self.expanded() if size <= max(_SMALL_ENOUGH_TO_COPY, self.values.nbytes) else self
 
     def means(self) -> np.ndarray:
         """Each unit's weighted mean over its known cells; 0 if it has none."""
-        if self.is_thin and self.weights is None:
+        if self.is_sparse_bits and self.weights is None:
             return np.asarray(self.values.sum(0, dtype=np.float64)).ravel() / len(self)
-        totals, counts = np.zeros((2, self.n_units))
-        scaled = (
-            np.ones(len(self), np.float32)
-            if self.weights is None
-            else (self.weights / self.weights.mean()).astype("f4")
-        )
+        (totals, counts), scaled = np.zeros((2, self.n_units)), self.relative_weights.astype(np.float32)
         with serial_blas():
             for piece in self.pieces():
                 units, weights = np.ascontiguousarray(self.take(piece), np.float32), scaled[piece]
@@ -126,3 +130,38 @@ class Rows:
     @property
     def effective_size(self) -> float:
         return len(self) if self.weights is None else float(self.weights.sum() ** 2 / np.sum(self.weights**2))
+
+
+@dataclass(frozen=True)
+class States:
+    """Rows as visible states of a model, made as they are indexed. Sparse bits stay sparse."""
+
+    rows: Rows
+    layer: Layer
+    sigma: np.ndarray
+    binarises: bool = False
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def cost(self, n_hidden: int) -> int:
+        """The cells that a row takes, in both layers."""
+        return n_hidden + (self.rows.values.nnz // len(self) if self.rows.is_sparse_bits else self.layer.size)
+
+    def __getitem__(self, piece: slice | np.ndarray) -> Any:
+        if self.rows.is_sparse_bits:
+            return self.rows.values[piece]
+        units = binarised(self.layer, self.rows.take(piece)) if self.binarises else self.rows.take(piece)
+        return units if self.layer.is_discrete else units * (1 / self.sigma)
+
+
+def binarised(layer: Layer, units: np.ndarray) -> np.ndarray:
+    """Grey values have no likelihood under Bernoulli units, so draw bits fixed by each row's content."""
+    if not isinstance(layer.blocks[0], Bernoulli) or units.dtype.kind != "f":
+        return units
+    shades = units[:, layer.spans[0]]
+    if (grey := (shades > 0) & (shades < 1)).any():
+        bits = uniform_by_content(units)[:, layer.spans[0]] < shades.astype(np.float32)
+        units = units.copy()
+        np.copyto(units[:, layer.spans[0]], bits, where=grey)
+    return units

@@ -14,8 +14,7 @@ from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder, rejection_rates, respaced
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.partition import enumerable_side, log_masses
-from boltzkit.rbm.units import Gaussian
+from boltzkit.rbm.partition import log_masses
 
 METHODS = ("auto", "annealing", "tempering", "gibbs")
 _MOST_EXACT_TERMS = 2**24
@@ -53,11 +52,11 @@ def sample(
 
 def _exactly(engine: Engine, model: Model, n_samples: int, key: int) -> np.ndarray | None:
     random = Random(key)
-    if all(type(block) is Gaussian for block in model.visible.blocks + model.hidden.blocks):
+    if model.is_gaussian:
         covariance = np.linalg.inv(np.eye(model.hidden.size) - model.weights.T @ model.weights)
         mean = covariance @ model.hidden_field(model.visible_bias)
         states = generator(key, "states").multivariate_normal(mean, covariance, n_samples, method="cholesky")
-    elif side := enumerable_side(model, _MOST_EXACT_TERMS):
+    elif side := model.enumerable_side(_MOST_EXACT_TERMS):
         chances = softmax(log_masses(engine, side))
         states = side.visible.states(generator(key, "states").choice(len(chances), n_samples, p=chances))
         if side is model:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.product import PANEL, round_up
-from boltzkit.rbm.recipe import DECAYS, Recipe
+from boltzkit.rbm.parameters import RBMParameters
+from boltzkit.rbm.recipe import DECAYS, Recipe, Schedule
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
 METHODS = ("pcd", "cd", "gibbs", "tempering")
@@ -17,7 +18,9 @@ MOST_WEIGHTS = 1_000_000_000
 UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
 _CHAIN_LIFETIME = 200
-_FEW_WEIGHTS = 4000
+_ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
+_CALM = {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}  # on the rate, by hidden unit
+_FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
 _MOST_SPARSITY_GAIN = 500.0
 _LONGEST_SCHEDULE = 10_000
 
@@ -33,9 +36,8 @@ def _is_number(value: Any, kind: type = numbers.Real) -> bool:
 
 
 def _one_of(*choices: Any) -> Check:
-    return lambda value: isinstance(value, str | bool | np.bool_) and value in choices, "one of " + ", ".join(
-        map(repr, choices)
-    )
+    words = "one of " + ", ".join(map(repr, choices))
+    return lambda value: isinstance(value, str | bool | np.bool_) and value in choices, words
 
 
 def _whole(least: int) -> Check:
@@ -48,9 +50,9 @@ def _real(test: Callable[[float], bool], words: str) -> Check:
 
 def _schedule(check: Check) -> Check:
     def test(value: Any) -> bool:
-        return callable(value) or (
-            np.ndim(value) <= 1 and np.size(value) > 0 and all(map(check[0], np.ravel(value).tolist()))
-        )
+        if callable(value) or check[0](value):
+            return True
+        return np.ndim(value) <= 1 and np.size(value) > 0 and all(map(check[0], np.ravel(value).tolist()))
 
     return test, f"{check[1]}, a list with one for each epoch, or a function of the epoch"
 
@@ -62,11 +64,9 @@ def _or(other: str | None, check: Check) -> Check:
     )
 
 
-_FLAG, _POSITIVE, _NOT_NEGATIVE = (
-    _one_of(True, False),
-    _real(lambda x: x > 0, "above 0"),
-    _real(lambda x: x >= 0, "from 0 up"),
-)
+_FLAG = _one_of(True, False)
+_POSITIVE, _NOT_NEGATIVE = _real(lambda x: x > 0, "above 0"), _real(lambda x: x >= 0, "from 0 up")
+_NOT_ZERO: Check = lambda value: _is_number(value, numbers.Integral) and value != 0, "a whole number other than 0"
 _SHARE = _real(lambda x: 0 <= x < 1, "in [0, 1)")
 _CHECKS: dict[str, Check] = {
     **{name: _or("auto", _whole(1)) for name in ("n_components", "k", "n_chains", "batch_size", "n_iter")},
@@ -86,9 +86,7 @@ _CHECKS: dict[str, Check] = {
     "sparsity_cost": _or("auto", _NOT_NEGATIVE),
     "min_sigma": _POSITIVE,
     "early_stopping": _one_of("auto", True, False),
-    "n_jobs": _or(
-        None, (lambda value: _is_number(value, numbers.Integral) and value != 0, "a whole number other than 0")
-    ),
+    "n_jobs": _or(None, _NOT_ZERO),
     "discriminative_weight": _or("auto", _NOT_NEGATIVE),
     **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start", "distributed"), _FLAG),
 }
@@ -107,7 +105,7 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     """The parameters, with each schedule as a number or a list."""
     settings = {"discriminative_weight": 0.0, **parameters}
     for name, value in parameters.items():
-        if name in _CHECKS:
+        if name in _CHECKS and value is not getattr(RBMParameters, name, ...):  # a default needs no check
             require(name, value, _CHECKS[name])
     for name in ("learning_rate", "sigma_learning_rate", "momentum"):
         value = settings[name]
@@ -141,47 +139,34 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
     method = given("method", "pcd")
     # A rate means what it does in scikit-learn unless the user asks for Adam.
     optimizer = given("optimizer", "adam" if is_auto(settings["learning_rate"]) else "sgd")
-    calm = (
-        min(1.0, math.sqrt(batch_size / _BATCH) * 2)
-        * {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}[settings["hidden"]]
-    )
-    rate = 0.01 if optimizer == "adam" else 0.2 * (1 - float(np.max(settings["momentum"])))
-    if n_gaussian := visible.continuous.stop - visible.continuous.start:
-        # Their weights must grow as σ shrinks, and the fewer they are, the farther each has to go.
-        few = math.sqrt(_FEW_WEIGHTS / (n_gaussian * n_components))
-        rate *= float(np.clip(few, 1, 8)) if optimizer == "adam" else min(0.5, few / 5)
     discriminative_weight = given("discriminative_weight", max(1.0, len(visible.first_units) / 10))
-    rate /= math.sqrt(1 + discriminative_weight) if optimizer == "sgd" else 1
-    learning_rate = given("learning_rate", rate * calm * min(1.0, (300_000 / (visible.size * n_components)) ** 0.5))
-    step = float(np.max(learning_rate) / (1 - np.max(settings["momentum"])))
-    bearable_gain = _MOST_SPARSITY_GAIN if optimizer == "adam" else 1 / max(step, 1 / _MOST_SPARSITY_GAIN)
-    has_schedule = isinstance(learning_rate, list)
+    is_adam, inertia = optimizer == "adam", 1 / (1 - _peak(settings["momentum"]))
+    rate = _ADAM_RATE if is_adam else _SGD_RATE / inertia / math.sqrt(1 + discriminative_weight)
+    rate *= _rate_factor(visible, settings["hidden"], n_components, batch_size, is_adam)
+    learning_rate = given("learning_rate", rate)
+    bearable_gain = _MOST_SPARSITY_GAIN if is_adam else 1 / max(_peak(learning_rate) * inertia, 1 / _MOST_SPARSITY_GAIN)
+    decay = "none" if isinstance(learning_rate, list) else "inverse_sqrt" if streaming else "linear"
+    l1 = float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if is_adam and not streaming else 0.0
     return Recipe(
         n_components=n_components,
         method=method,
-        **sampler_settings(settings, method, batch_size),
+        **_sampler_settings(settings, method, batch_size),
         n_temperatures=settings["n_temperatures"],
         batch_size=batch_size,
         n_iter=UNLIMITED_EPOCHS if streaming else given("n_iter", UNLIMITED_EPOCHS),
         optimizer=optimizer,
         learning_rate=learning_rate,
-        learning_rate_decay=given(
-            "learning_rate_decay", "none" if has_schedule else "inverse_sqrt" if streaming else "linear"
-        ),
+        learning_rate_decay=given("learning_rate_decay", decay),
         momentum=settings["momentum"],
         averaging=settings["averaging"],
         centering=settings["centering"],
         weight_decay=settings["weight_decay"],
-        l1=given(
-            "l1", float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if optimizer == "adam" and not streaming else 0.0
-        ),
+        l1=given("l1", l1),
         sparsity_target=settings["sparsity_target"],
         sparsity_cost=given("sparsity_cost", 4.0),
         most_sparsity_gain=max(1.0, bearable_gain) if is_auto(settings["sparsity_cost"]) else 1.0,
         learn_sigma=settings["learn_sigma"] and not visible.is_discrete,
-        sigma_learning_rate=given(
-            "sigma_learning_rate", 0.01 * (1 if optimizer == "adam" else 1 - float(np.max(settings["momentum"])))
-        ),
+        sigma_learning_rate=given("sigma_learning_rate", _SIGMA_RATE / (1 if is_adam else inertia)),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
         # Whoever gives both the method and the rate gets the textbook algorithm.
@@ -190,7 +175,21 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
     )
 
 
-def sampler_settings(settings: dict[str, Any], method: str, batch_size: int) -> dict[str, Any]:
+def _peak(schedule: Schedule) -> float:
+    return max(schedule) if isinstance(schedule, list) else schedule
+
+
+def _rate_factor(visible: Layer, hidden: str, n_hidden: int, batch_size: int, is_adam: bool) -> float:
+    factor = _CALM[hidden] * min(1.0, 2 * math.sqrt(batch_size / _BATCH))
+    factor *= min(1.0, math.sqrt(_MANY_WEIGHTS / (visible.size * n_hidden)))
+    if n_gaussian := visible.continuous.stop - visible.continuous.start:
+        # Their weights must grow as σ shrinks, and the fewer they are, the farther each has to go.
+        few = math.sqrt(_FEW_WEIGHTS / (n_gaussian * n_hidden))
+        factor *= min(max(few, 1), 8) if is_adam else min(0.5, few / 5)
+    return factor
+
+
+def _sampler_settings(settings: dict[str, Any], method: str, batch_size: int) -> dict[str, Any]:
     """`k` and `n_chains` for a method."""
     automatic = {"pcd": (4, 100), "cd": (10, batch_size), "gibbs": (100, 50), "tempering": (1, 48)}[method]
     return {

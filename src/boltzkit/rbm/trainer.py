@@ -16,7 +16,7 @@ from boltzkit.rbm.feed import Batches, Feed, Shuffled, updates_an_epoch
 from boltzkit.rbm.ladder import rejection_rates, respaced
 from boltzkit.rbm.model import Base
 from boltzkit.rbm.recipe import at_epochs, betas_of
-from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.rows import Rows, readable
 from boltzkit.rbm.shared_updater import own_rows
 from boltzkit.rbm.training import Training
 from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run, Updater
@@ -93,17 +93,17 @@ class Trainer:
         """Renew a share of the anchors, for the model as it is now."""
         training, rows = self.training, self.rows
         (model, sigma), key = training.result(np.float32), derive(training.key, "anchors", training.updates)
-        full = int(np.clip(_ANCHOR_CELLS // rows.n_units, N_ANCHORS // 4, N_ANCHORS))
+        full = int(np.clip(min(_ANCHOR_CELLS // rows.n_units, training.updates), N_ANCHORS // 4, N_ANCHORS))
         count = full if training.anchors is None else math.ceil(share * full)
-        pool = rows.sample(max(full, _POOL_CELLS // rows.n_units), key)
+        pool = rows.sample(max(full, _POOL_CELLS // rows.n_units) if count == full else count, key)
         states = pool.take(slice(None)).astype(np.float32) / sigma.astype(np.float32)
         picks = resample(np.zeros(len(pool)) if pool.weights is None else np.log(pool.weights), count, key)
         if count == full:  # rare modes need anchors too
             picks[:_FAR_ANCHORS] = far_apart(states, [0], _FAR_ANCHORS)
         sweeps = min(_SWEEPS_TO_FORGET, 2 + training.updates // 40)  # a young model forgets at once
         walked = self.engine.walk(model, Chains(states[picks]), Walk(np.ones(sweeps + 1), key))
-        kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[count:]]
-        strays = [] if training.strays is None or count < full else [training.strays]
+        kept = [] if training.anchors is None else [generator(key).permutation(training.anchors)[: full - count]]
+        strays = [] if training.balancing.strays is None or count < full else [training.balancing.strays]
         training.anchors = np.concatenate([*kept, walked.chains.hidden, *strays], dtype=np.float32)
         return training.anchors
 
@@ -140,16 +140,16 @@ class Trainer:
             training.average()
 
     def _schedule(self, epochs: np.ndarray, progress: np.ndarray) -> np.ndarray:
-        """Each update's rate, rate for σ, momentum and L1."""
+        """As `Run.rates`."""
         training, recipe = self.training, self.training.recipe
         steps = training.updates + np.arange(len(epochs))
         decay, momentum = recipe.decay(progress, steps), at_epochs(recipe.momentum, epochs)
-        self.rate = float(np.mean(decay * at_epochs(recipe.learning_rate, epochs)))
+        self.rate = float((decay * at_epochs(recipe.learning_rate, epochs)).mean())
         if recipe.optimizer == "adam":  # both of its bias corrections, and the scale of its first moment
             age = steps + 1 - training.optimizer_born
             decay = decay * (1 - momentum) / (1 - momentum**age) * np.sqrt(1 - SQUARE_DECAY**age)
         rates = (decay * at_epochs(rate, epochs) for rate in (recipe.learning_rate, recipe.sigma_learning_rate))
-        return np.stack([*rates, momentum, recipe.l1s(progress, steps)])
+        return np.array([*rates, momentum, recipe.l1s(progress, steps)]).T
 
     def _update(self, batches: Batches, schedule: np.ndarray) -> np.ndarray:
         training, recipe, rows, model = self.training, self.training.recipe, batches.rows, self.training.learner.model
@@ -162,25 +162,11 @@ class Trainer:
         own, done = Batches(rows, *own_rows(batches.order, batches.starts, self.engine.ranks)), 0
         (updater := self._updater()).begin()
         for _, picks, starts in own.runs(0, stride):
-            source, picks = (
-                (rows.values, rows.locate(picks)) if direct else (_readable(rows.take(picks)), np.arange(len(picks)))
-            )
-            rates, sigma_rates, momenta, l1s = schedule[:, done : done + stride]
+            source = rows.values if direct else readable(rows.take(picks))
+            picks = rows.locate(picks) if direct else np.arange(len(picks))
+            when = training.updates + done, training.sparsity_gain
             with np.errstate(all="ignore"):
-                updater.run(
-                    Run(
-                        source,
-                        picks,
-                        starts,
-                        rates,
-                        sigma_rates,
-                        momenta,
-                        l1s,
-                        *walk,
-                        training.updates + done,
-                        training.sparsity_gain,
-                    )
-                )
+                updater.run(Run(source, picks, starts, schedule[done : done + stride], *walk, *when))
             done += stride
         training.updates += batches.size
         return updater.end()
@@ -223,7 +209,3 @@ class Trainer:
             before = weights.copy()
             tall -= (tall @ axes * excess) @ axes.T
             model.visible_bias[model.visible.continuous] += (before - weights) @ self.training.learner.activity
-
-
-def _readable(units: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(units, units.dtype if units.dtype in (bool, np.uint8) else np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 
 from boltzkit.compute.random import Random, generator
 from boltzkit.compute.threads import serial_blas
-from boltzkit.rbm.annealing import draw_base, matching_base
+from boltzkit.rbm.annealing import matching_base
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder
 from boltzkit.rbm.model import PARAMETERS, Base, Model
@@ -30,6 +30,34 @@ class Scaled(NamedTuple):
 
 
 @dataclass
+class Balancing:
+    """What the weighing of modes has found so far."""
+
+    lag: float = 0.0
+    """The nats a row that the last balancing gained: how far the chains had fallen behind."""
+    is_tethered: bool = False
+    next_look: int = 0
+    n_looks: int = 0
+    strays: np.ndarray | None = None
+    """Hidden states of modes that have no data."""
+    best: dict[str, np.ndarray] = field(default_factory=dict)
+    """The parameters that scored highest."""
+    best_score: float = -math.inf
+    last_score: float = math.inf
+    work: float = 0.0
+
+    def keep_strays(self, hidden: np.ndarray, territories: np.ndarray, is_empty: np.ndarray) -> None:
+        """Remember two states of each mode that has no data, lest it grow back unseen."""
+        found = [hidden[territories == empty][-2:] for empty in np.flatnonzero(is_empty)]
+        self.strays = np.concatenate([*found, hidden[:0] if self.strays is None else self.strays])[:_MOST_STRAYS]
+
+    def note_score(self, score: float, parameters: dict[str, np.ndarray], may_keep: bool) -> None:
+        self.last_score = score
+        if may_keep and score > self.best_score:
+            self.best, self.best_score = {name: array.copy() for name, array in parameters.items()}, score
+
+
+@dataclass
 class Training:
     """All that is needed to carry on exactly where a run stopped."""
 
@@ -48,7 +76,6 @@ class Training:
     n_averaged: int = 0
     anchors: np.ndarray | None = None
     """Hidden states of chains that started at rows of the data, and have had time to forget them."""
-    strays: np.ndarray | None = None
     gap_values: np.ndarray | None = None
     """The latest draws for the data's gaps, while a plan is unfinished."""
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -56,18 +83,9 @@ class Training:
     streamed_weight: float = 0.0
     streamed_rows: int = 0
     is_trial: bool = False
-    lag: float = 0.0
-    """The nats a row that the last balancing of modes gained: how far the chains had fallen behind."""
     sparsity_gain: float = 1.0
     sparsity_miss: float = 0.0
-    is_tethered: bool = False
-    next_look: int = 0
-    n_looks: int = 0
-    best: dict[str, np.ndarray] = field(default_factory=dict)
-    """The parameters that balancing has scored highest."""
-    best_score: float = -math.inf
-    last_score: float = math.inf
-    balancing_work: float = 0.0
+    balancing: Balancing = field(default_factory=Balancing)
     was_edited: bool = False
     """The user has changed the estimator's parameters since they were published."""
     is_broken: bool = False
@@ -84,25 +102,14 @@ class Training:
         """Start from independent columns, with weights near zero and sparse hidden units."""
         offset, n_rows = rows.means(), rows.effective_size
         activity = np.full(hidden.size, recipe.sparsity_target or _FIRST_ACTIVITY[hidden.blocks[0].name])
-        spread = min(
-            _FIRST_WEIGHT_SPREAD, 0.25 / math.sqrt(max(visible.size, hidden.size)) if not hidden.is_discrete else 1
-        )
-        weights = generator(key, "weights").standard_normal((visible.size, hidden.size), np.float32) * np.float32(
-            spread
-        )
         base = Base(visible.field_for_mean(offset, n_rows), hidden.field_for_mean(activity, 1e6))
+        offset, activity, floor = (array.astype(np.float32) for array in (offset, activity, np.log(least_sigma)))
+        weights = _first_weights(visible, hidden, key)
         with serial_blas():
-            model = Model(
-                visible,
-                hidden,
-                weights,
-                base.visible - weights @ activity.astype(np.float32),
-                base.hidden - offset.astype(np.float32) @ weights,
-            )
-        log_sigma = np.maximum(np.log(least_sigma), 0)
-        vectors = [array.astype(np.float32) for array in (log_sigma, np.log(least_sigma), offset, activity)]
+            biases = base.visible - weights @ activity, base.hidden - offset @ weights
+        model = Model(visible, hidden, weights, *(bias.astype(np.float32) for bias in biases))
         no_chains = np.empty((0, hidden.size), np.float32)
-        learner = Learner(model.astype(np.float32), *vectors[:4], no_chains, {}, {})  # type: ignore[call-arg, arg-type]
+        learner = Learner(model, np.maximum(floor, 0), floor, offset, activity, no_chains, {}, {})
         training = cls(recipe, learner, key, n_rows, first_ladder(recipe.rungs))
         training.replan(recipe)
         return training
@@ -115,9 +122,8 @@ class Training:
             self.updater, self.update_in_round, self.averages, self.n_averaged = None, 0, {}, 0
             self.progress = self.epoch / recipe.n_iter
         if len(learner.chains) != recipe.n_kept_chains or len(self.ladder) != recipe.rungs:
-            learner.chains = np.asarray(
-                draw_base(learner.model, self.base(), recipe.n_kept_chains, self.key).hidden, np.float32
-            )
+            fields = np.broadcast_to(self.base().hidden, (recipe.n_kept_chains, len(learner.activity)))
+            learner.chains = learner.model.hidden.sample(fields.astype(np.float32), Random(self.key, "chains"))
             self.ladder = first_ladder(recipe.rungs)
         for memory, used in ((learner.velocities, rule.has_momentum), (learner.squares, rule.adam)):
             if used != bool(memory):
@@ -133,14 +139,14 @@ class Training:
         learner.log_sigma[...] = np.log(scaled.sigma)
         hidden = model.hidden_field(np.nan_to_num(rows.sample(256, self.key).take(slice(None))) / scaled.sigma)
         learner.activity[...] = model.hidden.mean(hidden).mean(0)
-        learner.chains[...] = model.hidden.sample(
-            hidden[np.arange(len(learner.chains)) % len(hidden)], Random(self.key)
-        )
+        starts = np.arange(len(learner.chains)) % len(hidden)
+        learner.chains[...] = model.hidden.sample(hidden[starts], Random(self.key))
         self.averages, self.n_averaged, self.was_edited = {}, 0, False
 
     @property
-    def layers(self) -> tuple[Layer, Layer]:
-        return self.learner.model.visible, self.learner.model.hidden
+    def work(self) -> float:
+        """Of the updates so far, in the units of `sweep_cost`."""
+        return self.updates * self.recipe.work_of_update(self.learner.model.visible.size)
 
     @property
     def finished(self) -> bool:
@@ -148,8 +154,8 @@ class Training:
 
     def result(self, dtype: Any = np.float64) -> Scaled:
         """The model so far, with averaged parameters once averaging has begun."""
-        arrays = self._outcome()
-        model = Model(*self.layers, *(arrays[name] for name in PARAMETERS)).astype(dtype)
+        arrays, own = self.outcome(), self.learner.model
+        model = Model(own.visible, own.hidden, *(arrays[name] for name in PARAMETERS)).astype(dtype)
         return Scaled(model, np.exp(arrays["log_sigma"].astype(np.float64)))
 
     @property
@@ -164,29 +170,15 @@ class Training:
 
     def tether(self) -> None:
         """From now on, each update's chains start at its batch."""
-        if not self.is_tethered:
-            self.is_tethered, self.updater = True, None
+        if not self.balancing.is_tethered:
+            self.balancing.is_tethered, self.updater = True, None
 
-    def keep_strays(self, hidden: np.ndarray, territories: np.ndarray, is_empty: np.ndarray) -> None:
-        """Remember two states of each mode that has no data, lest it grow back unseen."""
-        found = [hidden[territories == empty][-2:] for empty in np.flatnonzero(is_empty)]
-        self.strays = np.concatenate([*found, hidden[:0] if self.strays is None else self.strays])[:_MOST_STRAYS]
-
-    def note_score(self, score: float, may_keep: bool) -> None:
-        self.last_score = score
-        if may_keep and score > self.best_score:
-            self.best, self.best_score = {name: array.copy() for name, array in self._outcome().items()}, score
-
-    def restore_best(self) -> None:
-        now = self._outcome()
-        self.shift({name: best - now[name] for name, best in self.best.items()})
-
-    def _outcome(self) -> dict[str, np.ndarray]:
+    def outcome(self) -> dict[str, np.ndarray]:
         return self.averages or {name: self.learner.parameter(name) for name in LEARNED}
 
     def rule(self) -> Rule:
         rule = self.recipe.rule()
-        return rule._replace(chain_lifetime=1) if self.is_tethered and rule.chain_lifetime else rule
+        return rule._replace(chain_lifetime=1) if self.balancing.is_tethered and rule.chain_lifetime else rule
 
     def shift(self, shifts: dict[str, np.ndarray]) -> None:
         for name, shift in shifts.items():
@@ -202,9 +194,8 @@ class Training:
         """Fold a new chunk of a stream into the visible offsets."""
         self.n_rows += len(rows)
         known = ~np.isnan(rows.take(slice(None))).all(0) if rows.has_gaps else 1
-        self.learner.visible_offset[...] += (
-            known * (rows.means() - self.learner.visible_offset) * len(rows) / self.n_rows
-        )
+        offset = self.learner.visible_offset
+        offset += (rows.means() - offset) * (known * len(rows) / self.n_rows)
 
     def draws_for(self, rows: Rows) -> int:
         """A chunk of a stream gets draws in proportion to its weight, against the stream's mean weight."""
@@ -212,9 +203,8 @@ class Training:
         self.streamed_weight, self.streamed_rows = self.streamed_weight + weight, self.streamed_rows + len(rows)
         if rows.weights is None:
             return len(rows)
-        return int(
-            weight * self.streamed_rows / self.streamed_weight + generator(self.key, "draws", self.epoch).random()
-        )
+        expected = weight * self.streamed_rows / self.streamed_weight
+        return int(expected + generator(self.key, "draws", self.epoch).random())
 
     def average(self) -> None:
         self.n_averaged += 1
@@ -222,3 +212,12 @@ class Training:
             current = self.learner.parameter(name)
             average = self.averages.setdefault(name, current.copy())
             average += (current - average) / self.n_averaged
+
+
+def _first_weights(visible: Layer, hidden: Layer, key: int) -> np.ndarray:
+    """Uniform, which is several times quicker to draw than normal. Unbounded hidden units need a small norm."""
+    most = math.inf if hidden.is_discrete else 0.25 / math.sqrt(max(visible.size, hidden.size))
+    weights = generator(key, "weights").random((visible.size, hidden.size), np.float32)
+    weights -= 0.5
+    weights *= math.sqrt(12) * min(_FIRST_WEIGHT_SPREAD, most)
+    return weights

@@ -45,9 +45,7 @@ class Run(NamedTuple):
     order: np.ndarray
     starts: np.ndarray
     rates: np.ndarray
-    sigma_rates: np.ndarray
-    momenta: np.ndarray
-    l1s: np.ndarray
+    """A row for each update: its rate, rate for σ, momentum and L1."""
     betas: np.ndarray
     """The chains' walk in each update."""
     ladder: np.ndarray

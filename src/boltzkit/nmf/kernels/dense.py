@@ -4,13 +4,12 @@ Vector lanes run along `own`'s rows, so a row's result does not depend on its ne
 Lanes past the edge of the matrix hold stale numbers, and their results are dropped.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.jit import inline, kernel, subroutine
-from boltzkit.compute.product import round_up
+from boltzkit.compute.jit import inline, kernel, read_only, subroutine
+from boltzkit.compute.product import aligned, round_up
 from boltzkit.compute.simd import HAS_AVX512, LANES, filler, loader, store, transpose, where
 from boltzkit.compute.team import claim, new_board
 from boltzkit.compute.threads import run_team
@@ -48,23 +47,16 @@ class _Scratch(NamedTuple):
     numbers: np.ndarray
 
 
-def _aligned(*shape: int) -> np.ndarray:
-    size = math.prod(shape)
-    room = np.zeros(size + LANES, np.float32)
-    start = -room.ctypes.data // room.itemsize % LANES
-    return room[start : start + size].reshape(shape)
-
-
 def _new_scratch(rank: int) -> tuple[np.ndarray, ...]:
     strips = _OWN // STRIP
     return (
-        _aligned(_OWN, _OTHER),
-        _aligned(_OTHER, _OWN),
-        _aligned(strips * rank, STRIP),
-        _aligned(_OTHER * rank + _GROUP),
-        _aligned(2 * _OTHER, STRIP),
-        _aligned(2 * strips * round_up(rank, _GROUP), STRIP),
-        _aligned(STRIP),
+        aligned(_OWN, _OTHER),
+        aligned(_OTHER, _OWN),
+        aligned(strips * rank, STRIP),
+        aligned(_OTHER * rank + _GROUP),
+        aligned(2 * _OTHER, STRIP),
+        aligned(2 * strips * round_up(rank, _GROUP), STRIP),
+        aligned(STRIP),
         np.arange(_OWN, dtype=np.int64),
     )
 
@@ -205,8 +197,7 @@ class DenseKernel:
     def __init__(self, cells: Cells, beta: float, threads: int, splits: bool) -> None:
         values, (rows, columns) = cells.values, cells.values.shape
         self._transposed = values.flags.c_contiguous
-        self._values = (values if self._transposed else values.T).view()
-        self._values.flags.writeable = False  # or read-only input would compile the kernel again
+        self._values = read_only(values if self._transposed else values.T)
         self._reading = np.array([1 / cells.scale, cells.floor / cells.scale], values.dtype)
         self._beta, self._threads = int(beta), threads
         self._with_denominator = cells.has_gaps or beta != 1

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from boltzkit.rbm.columns.bins import Bins
 from boltzkit.rbm.columns.encoding import TYPES, Encoding
+from boltzkit.rbm.columns.ranges import infinity_error
 from boltzkit.rbm.columns.table import Table
 
 MOST_COLUMNS = 2_000_000
@@ -31,15 +32,14 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
         types[automatic & _zero_or_one(table.matrix)] = "bernoulli"
     encoding = Encoding.blank(table.container, types)
     for column in np.flatnonzero((types != "bernoulli") & (types != "spin") & (types != "ignore")).tolist():
-        if types[column] in ("auto", "categorical") and 0 < len(table.declared_labels(column)) <= _MOST_DECLARED_LABELS:
-            types[column], encoding.labels[column] = "categorical", _in_order(table.declared_labels(column))
+        declared = table.declared_labels(column)
+        if types[column] in ("auto", "categorical") and 0 < len(declared) <= _MOST_DECLARED_LABELS:
+            types[column], encoding.labels[column] = "categorical", _in_order(declared)
             continue
         values = table.column(column)
         values = values[~pd.isna(values)]
         if values.dtype != object and np.isinf(values).any():
-            raise ValueError(
-                f"Column {table.name(column)!r} contains infinity. Replace it, or mark the cell as missing (NaN)."
-            )
+            raise infinity_error(table.name(column))
         if automatic[column]:
             types[column] = _choose(table, column, values)
         if types[column] == "categorical":
@@ -84,11 +84,8 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
         distinct = len(pd.unique(values))
         too_many = distinct > _MOST_AUTOMATIC_LABELS or distinct > max(_FEW_LABELS, len(values) / 2)
         if too_many and not table.declared_labels(column):
-            return _leave_out(
-                table,
-                column,
-                f"with {distinct:,} values in {len(values):,} rows it looks like an identifier or free text",
-            )
+            reason = f"with {distinct:,} values in {len(values):,} rows it looks like an identifier or free text"
+            return _leave_out(table, column, reason)
         return "categorical"
     distinct_values, counts = np.unique(values, return_counts=True)
     for kind, allowed in (("bernoulli", (0, 1)), ("spin", (-1, 1))):
@@ -157,9 +154,8 @@ def _whiten(encoding: Encoding, table: Table) -> None:
     """Zero-phase whitening of the standardised columns."""
     if (encoding.types != "gaussian").any():
         raise ValueError('whiten=True needs every column to be Gaussian: pass visible="gaussian".')
-    standard = (
-        np.stack([table.column(column) for column in range(table.n_columns)], 1) - encoding.centre
-    ) / encoding.spread
+    values = np.stack([table.column(column) for column in range(table.n_columns)], 1)
+    standard = (values - encoding.centre) / encoding.spread
     if np.isnan(standard).any():
         raise ValueError("whiten=True needs complete data, and this has gaps.")
     variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))

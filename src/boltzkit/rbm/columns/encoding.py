@@ -1,4 +1,4 @@
-"""Turns tables into rows of visible units, and back."""
+"""Turns tables into rows of visible units."""
 
 import functools
 from collections.abc import Mapping
@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from boltzkit.rbm.columns.bins import Bins
-from boltzkit.rbm.columns.table import Container, Table
-from boltzkit.rbm.rows import Rows, as_is
+from boltzkit.rbm.columns.container import Container
+from boltzkit.rbm.columns.ranges import check_values, within_unit_range
+from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.rows import Rows, as_is, dense
 from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Spin
 
 TYPES = ("bernoulli", "spin", "gaussian", "categorical", "binned", "ignore")
@@ -39,41 +40,34 @@ class Encoding:
     @classmethod
     def blank(cls, container: Container, types: np.ndarray) -> "Encoding":
         n = len(types)
-        return cls(
-            container,
-            types,
-            np.zeros(n),
-            np.ones(n),
-            np.zeros(n, bool),
-            np.zeros(n, int),
-            np.full(n, -np.inf),
-            np.full(n, np.inf),
-            {},
-            {},
-        )
+        scaling, rounding = (np.zeros(n), np.ones(n)), (np.zeros(n, bool), np.zeros(n, int))
+        return cls(container, types, *scaling, *rounding, np.full(n, -np.inf), np.full(n, np.inf), {}, {})
 
     @functools.cached_property
-    def _plain(self) -> np.ndarray:
+    def plain(self) -> np.ndarray:
         """The columns that have one unit each, in the order of their units."""
         return np.concatenate([np.flatnonzero(self.types == kind) for kind in _ONE_UNIT_TYPES])
 
     @functools.cached_property
-    def _one_hot(self) -> dict[int, slice]:
+    def one_hot(self) -> dict[int, slice]:
         """The units of each categorical or binned column."""
         sizes = {column: len(labels) for column, labels in self.labels.items()}
         sizes |= {column: len(bins.means) for column, bins in self.bins.items()}
-        edges = np.cumsum([len(self._plain), *(sizes[column] for column in sorted(sizes))]).tolist()
+        edges = np.cumsum([len(self.plain), *(sizes[column] for column in sorted(sizes))]).tolist()
         return {column: slice(edges[at], edges[at + 1]) for at, column in enumerate(sorted(sizes))}
 
     @functools.cached_property
     def layer(self) -> Layer:
         plain = (kind(int(np.sum(self.types == kind.name))) for kind in (Bernoulli, Spin, Gaussian))
-        return Layer(*plain, Categorical([span.stop - span.start for span in self._one_hot.values()]))
+        return Layer(*plain, self.categorical)
+
+    @functools.cached_property
+    def categorical(self) -> Categorical:
+        return Categorical([span.stop - span.start for span in self.one_hot.values()])
 
     @functools.cached_property
     def column_of_unit(self) -> np.ndarray:
-        repeats = [span.stop - span.start for span in self._one_hot.values()]
-        return np.concatenate([self._plain, np.repeat(list(self._one_hot), repeats)]).astype(int)
+        return np.concatenate([self.plain, np.repeat(list(self.one_hot), self.categorical.n_labels)]).astype(int)
 
     @functools.cached_property
     def public_order(self) -> np.ndarray:
@@ -82,15 +76,23 @@ class Encoding:
 
     @functools.cached_property
     def keeps_order(self) -> bool:
-        return np.array_equal(self._plain, np.arange(len(self.types)))
+        return np.array_equal(self.plain, np.arange(len(self.types)))
 
     @functools.cached_property
     def unit_scaling(self) -> tuple[np.ndarray, np.ndarray]:
         """The centre and the spread that lead from each unit to the public parameters."""
         scaled = (self.types == "gaussian")[self.column_of_unit] & (self.whitener is None)
-        return np.where(scaled, self.centre[self.column_of_unit], 0), np.where(
-            scaled, self.spread[self.column_of_unit], 1
-        )
+        centre, spread = self.centre[self.column_of_unit], self.spread[self.column_of_unit]
+        return np.where(scaled, centre, 0), np.where(scaled, spread, 1)
+
+    @functools.cached_property
+    def is_verbatim(self) -> bool:
+        """Whether the user's values are the units."""
+        return self.keeps_order and self.layer.is_discrete
+
+    @functools.cached_property
+    def _codes(self) -> dict[int, dict[Any, int]]:
+        return {column: {label: at for at, label in enumerate(labels)} for column, labels in self.labels.items()}
 
     @property
     def names(self) -> list[Any]:
@@ -123,189 +125,78 @@ class Encoding:
 
     def encode(self, table: Table) -> Rows:
         values = table.matrix
-        if values is None or not all(self._are_codes(table, column) for column in self.labels):
-            values = np.stack([self._numbers(table, column) for column in range(table.n_columns)], axis=1)
-        has_gaps = self._check(values, table)
+        if values is None or not self._are_codes(values):
+            values = np.array([self._numbers(table, column) for column in range(table.n_columns)]).T
+        is_bernoulli = self.keeps_order and self.layer.blocks[-1].name == "bernoulli"
+        has_gaps = not (is_bernoulli and within_unit_range(values)) and check_values(values, self.types, table.name)
         if has_gaps and self.whitener is not None:
             raise ValueError("whiten=True needs complete data, and this has gaps.")
-        return Rows(
-            values, self.layer.size, as_is if self.keeps_order and self.layer.is_discrete else self._to_units, has_gaps
-        )
+        return Rows(values, self.layer.size, as_is if self.is_verbatim else self._to_units, has_gaps)
 
-    def _are_codes(self, table: Table, column: int) -> bool:
-        """Whether a column's labels are their own numbers, so that the matrix need not be copied."""
-        codes = range(len(self.labels[column]))
-        if self.labels[column] != list(codes):
-            return False
-        values = table.column(column)
-        return bool(((values >= 0) & (values < len(codes)) & (values == np.rint(values))).all())
+    def _are_codes(self, matrix: Any) -> bool:
+        """Whether all labels are their own numbers, so that the matrix need not be copied."""
+        if not self.labels or any(labels != list(range(len(labels))) for labels in self.labels.values()):
+            return not self.labels
+        columns = sorted(self.labels)
+        codes = dense(matrix if len(columns) == matrix.shape[1] else matrix[:, columns])
+        is_inside = codes.min() >= 0 and (codes.max(0) < [len(self.labels[column]) for column in columns]).all()
+        return bool(is_inside and (codes.dtype.kind != "f" or (codes == np.rint(codes)).all()))
 
     def _numbers(self, table: Table, column: int) -> np.ndarray:
         if self.types[column] == "ignore":
             return np.zeros(table.n_rows)
         if column in self.labels:
-            found = table.labels(column)
-            codes, distinct = pd.factorize(found)
-            places = pd.Index(self.labels[column], dtype=object).get_indexer(pd.Index(distinct.tolist(), dtype=object))
-            if (places < 0).any():
+            places, distinct = pd.factorize(table.labels(column).array)
+            try:
+                return np.array([*map(self._codes[column].__getitem__, distinct.tolist()), np.nan])[places]
+            except KeyError as error:
                 raise ValueError(
-                    f"Column {table.name(column)!r} has the label {distinct.tolist()[places.argmin()]!r}, "
+                    f"Column {table.name(column)!r} has the label {error.args[0]!r}, "
                     "which training did not see. Mark that cell as missing, or train on data that has it."
-                )
-            return np.asarray(np.r_[places, np.nan][codes])
+                ) from None
         values = table.column(column)
         if values.dtype == object:
             raise table.text_error(column)
         return values
 
-    def _check(self, values: Any, table: Table) -> bool:
-        """Refuse values that a column's units cannot take, and say whether there are gaps."""
-        cells = values.data if sparse.issparse(values) else values
-        if (
-            len(self.layer.blocks) == 1
-            and self.keeps_order
-            and self.types[0] == "bernoulli"
-            and _within_unit_range(cells)
-        ):
-            return False
-        if sparse.issparse(values):
-            low, high = (
-                np.ravel(extreme(axis=0).toarray()).astype(float) for extreme in (values.nanmin, values.nanmax)
-            )
-        else:
-            low, high = (extreme.reduce(values, axis=0).astype(float) for extreme in (np.fmin, np.fmax))
-        binary = self.types == "bernoulli"
-        if (wrong := binary & ((low < 0) | (high > 1))).any():
-            least, most = np.nanmin(low[binary]), np.nanmax(high[binary])
-            raise ValueError(
-                f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the "
-                f"data runs from {least:g} to {most:g} (first in column {table.name(int(wrong.argmax()))!r}). "
-                + _remedy(least, most)
-            )
-        if (wrong := (np.isinf(low) | np.isinf(high)) & (self.types != "ignore")).any():
-            raise ValueError(
-                f"Column {table.name(int(wrong.argmax()))!r} contains infinity. "
-                "Replace it, or mark the cell as missing (NaN)."
-            )
-        spin_columns = np.flatnonzero(self.types == "spin")
-        if len(spin_columns) == values.shape[1] and not sparse.issparse(values) and (np.abs(values) == 1).all():
-            return False
-        for column in spin_columns.tolist():
-            spins = table.column(column)
-            if len(other := spins[(np.abs(spins) != 1) & ~np.isnan(spins)]):
-                raise ValueError(
-                    f"Spin units need -1 or 1, but column {table.name(column)!r} has {other[0]:g}. "
-                    "For 0/1 data use Bernoulli units."
-                )
-        if cells.dtype.kind != "f" or not cells.size or not np.isnan(cells.max()):
-            return False
-        columns = values.indices[np.isnan(cells)] if sparse.issparse(values) else np.isnan(values.max(0))
-        return bool((self.types[columns] != "ignore").any())
-
     def _to_units(self, values: np.ndarray) -> np.ndarray:
-        only_labels = not len(self._plain) and not np.isnan(values[:, list(self._one_hot)]).any()
-        units = np.zeros((len(values), self.layer.size), np.uint8 if only_labels else float)
-        units[:, : len(self._plain)] = values if self.keeps_order else values[:, self._plain]
+        numbers, span = values if self.keeps_order else values[:, self.plain], self.layer.continuous
+        units = self._with_labels(values) if self.one_hot else np.empty(numbers.shape)
+        n_binary = len(self.plain) - (span.stop - span.start)
+        units[:, :n_binary] = numbers[:, :n_binary]
         if not self.layer.is_discrete:
-            span = self.layer.continuous
-            units[:, span] -= self.centre[self._plain[span]]
-            units[:, span] /= self.spread[self._plain[span]]
-        if self._one_hot:
-            numbers = values[:, list(self._one_hot)].astype(float)
-            places, gaps = np.nan_to_num(numbers), np.isnan(numbers)
-            for at, column in enumerate(self._one_hot if self.bins else ()):
-                if column in self.bins:
-                    places[:, at] = self.bins[column].place(numbers[:, at])
-            starts, stops = np.array([(span.start, span.stop) for span in self._one_hot.values()]).T
-            np.put_along_axis(units, starts + places.astype(int), 1, axis=1)
-            if gaps.any():
-                units[:, starts[0] :][np.repeat(gaps, stops - starts, axis=1)] = np.nan
+            np.subtract(numbers[:, span], self.centre[self.plain[span]], out=units[:, span])
+            units[:, span] *= 1 / self.spread[self.plain[span]]
         return units if self.whitener is None else units @ self.whitener
+
+    def _with_labels(self, values: np.ndarray) -> np.ndarray:
+        """Units of which only the one-hot ones are set. They are bytes if there is nothing else."""
+        places = values[:, list(self.one_hot)].astype(float if self.bins or values.dtype.kind == "f" else int)
+        if has_gaps := (gaps := np.isnan(places)).any():
+            places[gaps] = 0
+        for at, column in enumerate(self.one_hot if self.bins else ()):
+            if column in self.bins:
+                places[:, at] = self.bins[column].place(places[:, at])
+        units = np.zeros((len(values), self.layer.size), float if has_gaps or len(self.plain) else np.uint8)
+        starts = len(self.plain) + self.categorical.edges[:-1]
+        units.ravel()[places.astype(int) + (starts + np.arange(0, units.size, self.layer.size)[:, None])] = 1
+        if has_gaps:
+            units[:, starts[0] :][np.repeat(gaps, self.categorical.n_labels, axis=1)] = np.nan
+        return units
 
     def log_density_offset(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:
         """What turns each row's log-density over units into one over the user's own values."""
-        offset = np.zeros(len(rows))
-        if self.layer.is_discrete and not self.bins:
-            return offset
-        columns = self._plain[self.layer.continuous]
+        columns = self.plain[self.layer.continuous]
         log_scales = np.log(sigma[self.layer.continuous] * self.spread[columns])
-        for piece in rows.pieces():
-            values = rows.values[rows.locate(piece)]
-            values = values.toarray() if sparse.issparse(values) else values
-            offset[piece] -= (
-                np.where(np.isnan(values[:, columns]), 0, log_scales).sum(1) if rows.has_gaps else log_scales.sum()
-            )
+        offset = np.full(len(rows), -log_scales.sum())
+        for piece in rows.pieces() if self.bins or (rows.has_gaps and len(columns)) else ():
+            values = dense(rows.values[rows.locate(piece)])
+            offset[piece] += np.where(np.isnan(values[:, columns]), log_scales, 0).sum(1) if rows.has_gaps else 0
             for column, bins in self.bins.items():
                 offset[piece] += np.nan_to_num(bins.log_density(values[:, column].astype(float)))
         return offset if self.whitener is None else offset + np.linalg.slogdet(self.whitener)[1]
-
-    def decode(
-        self, units: np.ndarray, random: np.random.Generator | None = None, means: bool = False
-    ) -> tuple[np.ndarray | list[np.ndarray], np.ndarray]:
-        """The user's columns, and which of them still fit their original type.
-
-        `units` are states if `random` is given. Otherwise they are means, which give means if `means` is
-        set and else the best guess among the values that each column can take.
-        """
-        numbers = self._decode_numbers(units, random)
-        if not means:
-            if random is None:
-                numbers = np.where(self.types == "bernoulli", numbers > 0.5, numbers)
-                numbers = np.where(self.types == "spin", np.where(numbers > 0, 1, -1), numbers)
-            if (rounded := self.whole | (self.decimals > 0)).any():
-                scale = 10.0 ** self.decimals[rounded]
-                numbers[:, rounded] = np.rint(numbers[:, rounded] * scale) / scale
-            if np.isfinite(self.low).any():
-                numbers = np.clip(numbers, self.low, self.high)
-        keep_type = (self.types == "categorical") | (
-            not means and self.whole | np.isin(self.types, ("bernoulli", "spin"))
-        )
-        if not self.labels:
-            return numbers, keep_type
-        columns = list(numbers.T)
-        for column, labels in self.labels.items():
-            is_text = any(isinstance(label, str) for label in labels)
-            columns[column] = np.array(labels, object if is_text else None)[units[:, self._one_hot[column]].argmax(1)]
-        return columns, keep_type
-
-    def _decode_numbers(self, units: np.ndarray, random: np.random.Generator | None) -> np.ndarray:
-        if self.keeps_order and self.layer.is_discrete:
-            return units
-        if self.whitener is not None:
-            units = np.linalg.solve(self.whitener, units.T).T
-        if (self.types == "gaussian").all():
-            numbers = units * self.spread
-            numbers += self.centre
-            return numbers
-        numbers, scaled = np.full((len(units), len(self.types)), np.nan), self.types == "gaussian"
-        numbers[:, self._plain] = units[:, : len(self._plain)]
-        numbers[:, scaled] = numbers[:, scaled] * self.spread[scaled] + self.centre[scaled]
-        for column, bins in self.bins.items():
-            shares = units[:, self._one_hot[column]]
-            numbers[:, column] = shares @ bins.means if random is None else bins.draw(shares.argmax(1), random)
-        return numbers
 
     def gaps_by_column(self, units: np.ndarray) -> np.ndarray:
         gaps = np.zeros((len(units), len(self.types)), bool)
         gaps[:, self.column_of_unit] = np.isnan(units)
         return gaps
-
-
-def _within_unit_range(cells: np.ndarray) -> bool:
-    """One pass for floats: as unsigned integers, negative numbers and NaN come after 1."""
-    if not cells.size or cells.dtype == bool:
-        return True
-    if not cells.dtype.isnative or cells.itemsize > 8:
-        return False
-    bits = f"u{cells.itemsize}"
-    return bool(cells.view(bits).max() <= np.ones((), cells.dtype).view(bits))
-
-
-def _remedy(least: float, most: float) -> str:
-    if np.isinf([least, most]).any():
-        return "Replace infinity, or mark those cells as missing (NaN)."
-    if (least, most) == (-1, 1):
-        return 'For ±1 data use RBM(visible="spin"), or pass (X + 1) / 2.'
-    if least >= 0:
-        return f"Divide by {most:g} to read them as probabilities, threshold them, or use GaussianRBM."
-    return "Rescale or threshold them, or use GaussianRBM."

@@ -10,9 +10,8 @@ from boltzkit.compute.random import generator, root_key
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.diagnostics.overlap import fresh_rows, row_hashes
 from boltzkit.rbm.estimator import RBM
-from boltzkit.rbm.likelihood import binarised
 from boltzkit.rbm.reseeding import reseeded
-from boltzkit.rbm.rows import Rows, split_weights
+from boltzkit.rbm.rows import Rows, binarised, split_weights
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 10_000_000, 200, 2000
 _COMPONENTS, _POWER_STEPS = 4, 6

@@ -8,7 +8,7 @@ from scipy import stats
 
 from boltzkit.rbm.diagnostics.evidence import Evidence, some_of
 from boltzkit.rbm.diagnostics.findings import SURE, Finding, needs_training_rows
-from boltzkit.rbm.likelihood import binarised
+from boltzkit.rbm.rows import binarised
 
 _QUERIES, _MOST_CELLS = 500, 60_000_000
 _NEARER, _MORE_COPIES = 0.62, 0.1

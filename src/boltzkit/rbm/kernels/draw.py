@@ -22,27 +22,34 @@ from boltzkit.compute.vector_math import exp, log, maximum, normal, scalar_unifo
 from boltzkit.rbm.kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, RECTIFIED, SPIN
 from boltzkit.rbm.kernels.rectified import rectified_draw, rectified_log_partition, rectified_mean
 
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+
 
 @inline
-def _choose_labels(edges: Any, scores: Any, row: int) -> None:
-    """Replace each variable's scores by a one at the largest, and zeros elsewhere."""
-    chosen = -1
+def _largest(scores: Any, row: int, start: int, stop: int) -> Any:
+    best = fill(-np.inf)
+    for column in range(start, stop, LANES):
+        best = maximum(best, where(lane_numbers() < stop - column, load(scores, (row, column)), -np.inf))
+    return max_lane(best)
+
+
+@inline
+def _choose_labels(edges: Any, scores: Any, known: Any, row: int) -> None:
+    """Replace each unknown variable's scores by a one at the largest, and zeros elsewhere."""
+    chosen = edges[-1]  # the padding
     for variable in range(len(edges) - 1):
         start, stop = edges[variable], edges[variable + 1]
-        best = fill(-np.inf)
-        for column in range(start, stop, LANES):
-            best = maximum(best, where(lane_numbers() < stop - column, load(scores, (row, column)), -np.inf))
-        peak, label = max_lane(best), start
+        if len(known) and known[row, start]:
+            continue
+        peak, label = _largest(scores, row, start, stop), start
         for column in range(start, stop, LANES):
             found = mask_bits(load(scores, (row, column)) == peak)
             if found:
                 label = column + lowest_one(found)
                 break
         # The choice is parked one variable late: a store just before an overlapping load stalls it.
-        if variable:
-            scores[row, chosen] = np.inf
-        chosen = label
-    scores[row, chosen] = np.inf
+        scores[row, chosen], chosen = np.inf, label
+    scores[row, chosen], scores[row, edges[-1]] = np.inf, 0
     for column in range(edges[0], edges[-1], LANES):
         store(scores, (row, column), where(load(scores, (row, column)) == np.inf, 1.0, 0.0))
 
@@ -50,10 +57,12 @@ def _choose_labels(edges: Any, scores: Any, row: int) -> None:
 @inline
 def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
     """Sample a row's incoming state from its inputs."""
-    drawn, base_row = sheet.states.incoming, min(row, len(sheet.base) - 1)
+    drawn, base_row, is_clamped = sheet.states.incoming, min(row, len(sheet.base) - 1), len(sheet.known) > 0
     for block in range(len(side.blocks)):
         kind, start, stop = side.blocks[block, 0], side.blocks[block, 1], side.blocks[block, 2]
         for column in range(start, stop, LANES):
+            if is_clamped and not mask_bits(load(sheet.known, (row, column)) == 0.0):
+                continue
             field = load(sheet.inputs, (row, column)) + load(side.bias, column)
             if beta != 1:
                 field = field * beta + load(sheet.base, (base_row, column)) * (1 - beta)
@@ -70,11 +79,32 @@ def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
             store(drawn, (row, column), state)
         store(drawn, (row, stop), fill(0.0))
         if kind == CATEGORICAL:
-            _choose_labels(side.edges, drawn, row)
-    if len(sheet.known):
-        for column in range(0, sheet.states.width, LANES):
-            at = (row, column)
-            store(drawn, at, where(load(sheet.known, at) != 0.0, load(sheet.states.values, at), load(drawn, at)))
+            _choose_labels(side.edges, drawn, sheet.known, row)
+    for column in range(0, sheet.states.width * is_clamped, LANES):
+        at = (row, column)
+        store(drawn, at, where(load(sheet.known, at) != 0.0, load(sheet.states.values, at), load(drawn, at)))
+
+
+@inline
+def _normalise(edges: Any, fields: Any, means: Any, row: int, start_of_row: int) -> None:
+    """The softmax of each variable. A store that runs on is overwritten by the next."""
+    for variable in range(len(edges) - 1):
+        start, stop = edges[variable], edges[variable + 1]
+        peak, total = _largest(fields, row, start, stop), fill(0.0)
+        for column in range(start, stop, LANES):
+            total += where(lane_numbers() < stop - column, exp(load(fields, (row, column)) - peak), 0.0)
+        share = np.float32(1) / sum_lanes(total)
+        for column in range(start, stop, LANES):
+            store(means, start_of_row + column, exp(load(fields, (row, column)) - peak) * share)
+
+
+@inline
+def _mean(kind: int, field: Any) -> Any:
+    if kind == BERNOULLI:
+        return sigmoid(field)
+    if kind == SPIN:
+        return 2.0 * sigmoid(2.0 * field) - 1.0
+    return rectified_mean(field) if kind == RECTIFIED else field
 
 
 @subroutine
@@ -83,22 +113,33 @@ def hidden_means(side: Any, sheet: Any, rows: Any, first: int, last: int, means:
     kind, width = side.blocks[0, 0], sheet.states.width
     for target in range(first, last):
         for column in range(0, width, LANES):
-            mean = load(sheet.inputs, (rows[target], column)) + load(side.bias, column)
-            if kind == BERNOULLI:
-                mean = sigmoid(mean)
-            elif kind == SPIN:
-                mean = 2.0 * sigmoid(2.0 * mean) - 1.0
-            elif kind == RECTIFIED:
-                mean = rectified_mean(mean)
-            store(means, (target, column), mean)
+            field = load(sheet.inputs, (rows[target], column)) + load(side.bias, column)
+            store(means, (target, column), _mean(kind, field))
         store(means, (target, width), fill(0.0))
 
 
+@subroutine
+def packed_means(side: Any, inputs: Any, count: int, means: Any) -> None:
+    """Of any layer, into a flat array without gaps between rows. It overwrites `inputs`."""
+    width = side.blocks[-1, 2]
+    for row in range(count):
+        for column in range(0, width, LANES):
+            store(inputs, (row, column), load(inputs, (row, column)) + load(side.bias, column))
+    for row in range(count):
+        for block in range(len(side.blocks)):
+            kind, start, stop = side.blocks[block, 0], side.blocks[block, 1], side.blocks[block, 2]
+            if kind == CATEGORICAL:
+                _normalise(side.edges, inputs, means, row, row * width)
+                continue
+            for column in range(start, stop, LANES):
+                store(means, row * width + column, _mean(kind, load(inputs, (row, column))))
+
+
 @inline
-def _log_partition(kind: int, field: Any) -> Any:
-    """Of hidden units, up to a constant."""
+def log_partition(kind: int, field: Any) -> Any:
+    """Of hidden units."""
     if kind == GAUSSIAN:
-        return field * field * 0.5
+        return field * field * 0.5 + _LOG_ROOT_TWO_PI
     if kind == RECTIFIED:
         return rectified_log_partition(field)
     return softplus(2.0 * field) - field if kind == SPIN else softplus(field)
@@ -118,7 +159,7 @@ def draw_rival(visible: Any, hidden: Any, v: Any, h: Any, row: int, rival: int, 
         for column in range(0, h.states.width, LANES):
             field = load(h.inputs, (row, column)) + load(hidden.bias, column)
             field += load(visible.weights, (label, column)) - load(visible.weights, (own, column))
-            total += _log_partition(kind, field)
+            total += log_partition(kind, field)
         score = sum_lanes(total) + visible.bias[label] - math.log(-math.log(scalar_uniform(subkey(key, label))))
         if score > best:
             best, chosen = score, label

@@ -4,13 +4,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.product import Operand, new_operand, padded, round_up
-from boltzkit.compute.simd import LANES
+from boltzkit.compute.jit import kernel, read_only
+from boltzkit.compute.product import PANEL, Operand, new_operand, padded, round_up
+from boltzkit.compute.simd import LANES, transpose
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.units import Categorical, Layer
 
 KINDS = ("bernoulli", "spin", "gaussian", "categorical", "relu")
 BERNOULLI, SPIN, GAUSSIAN, CATEGORICAL, RECTIFIED = range(len(KINDS))
+NO_ROWS = tuple(read_only(np.empty((0, 1), kind)) for kind in (np.uint8, np.float32))
 
 
 class Side(NamedTuple):
@@ -48,17 +50,35 @@ def pad(array: np.ndarray, row_multiple: int = 1) -> np.ndarray:
     return copy if array.ndim == 2 else copy[0]
 
 
-def _side(layer: Layer, bias: np.ndarray, weights: np.ndarray) -> Side:
+def side_of(layer: Layer, bias: np.ndarray, weights: np.ndarray) -> Side:
+    """`bias` and `weights` are padded already."""
     pairs = list(zip(layer.blocks, layer.spans, strict=True))
     blocks = np.array([(KINDS.index(block.name), span.start, span.stop) for block, span in pairs], np.int64)
     edges: Any = next((block.edges + span.start for block, span in pairs if isinstance(block, Categorical)), [])
-    return Side(blocks, np.array(edges, np.int64), pad(bias), pad(weights, LANES))
+    return Side(blocks, np.array(edges, np.int64), bias, weights)
 
 
 def sides(model: Model) -> tuple[Side, Side]:
-    return _side(model.visible, model.visible_bias, model.weights), _side(
-        model.hidden, model.hidden_bias, model.weights.T
-    )
+    n_visible, n_hidden = model.weights.shape
+    visible = side_of(model.visible, pad(model.visible_bias), pad(model.weights, LANES))
+    hidden = side_of(model.hidden, pad(model.hidden_bias), padded(round_up(n_hidden, LANES), n_visible))
+    mirror(visible.weights, hidden.weights, np.arange(len(visible.weights)), 0, n_visible)
+    return visible, hidden
+
+
+@kernel
+def mirror(weights: Any, transposed: Any, numbers: Any, first: int, last: int) -> None:
+    """Copy the weights of some visible units into the transposed matrix. `numbers` is 0, 1, 2, ..."""
+    for start in range(first, last, PANEL):
+        for column in range(0, len(transposed), LANES):
+            for unit in range(start, min(start + PANEL, last), LANES):
+                transpose(weights, numbers, unit, column, transposed, column)
+
+
+def source_of(rows: Any) -> tuple[Any, ...]:
+    """Rows as one array of bytes and one of float32, of which one is empty. So one kernel serves both."""
+    rows = rows.view(np.uint8) if rows.dtype == bool else rows
+    return tuple(read_only(rows) if rows.dtype == empty.dtype else empty for empty in NO_ROWS)
 
 
 def new_sheet(rows: int, width: int) -> Sheet:

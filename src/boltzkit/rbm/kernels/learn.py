@@ -8,6 +8,7 @@ from boltzkit.compute.jit import inline, subroutine
 from boltzkit.compute.product import Operand, accept_rows, multiply
 from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, sum_lanes, transpose, where
 from boltzkit.compute.vector_math import exp, maximum, minimum
+from boltzkit.rbm.kernels.layout import mirror
 from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, MOST_SIGMA_STEP, SQUARE_DECAY
 
 # Rows of the two tables of vectors, one for each layer. Both start with the optimiser's memory of the bias.
@@ -116,14 +117,6 @@ def _step_weights(
 
 
 @subroutine
-def mirror(visible: Any, hidden: Any, numbers: Any, first: int, last: int) -> None:
-    """Copy the weights of some visible units into the transposed matrix."""
-    for column in range(0, len(hidden.weights), LANES):
-        for unit in range(first, last, LANES):
-            transpose(visible.weights, numbers, unit, column, hidden.weights, column)
-
-
-@subroutine
 def find_gradient(
     visible: Any, v: Any, memory: Any, columns: Any, gradient: Any, first: int, last: int, width: int
 ) -> None:
@@ -178,7 +171,7 @@ def step_block(
     for unit in range(first, last if rule.learn_sigma else first):
         for column in range(0, width, LANES):
             store(visible.weights, (unit, column), load(visible.weights, (unit, column)) * table[GROWTH, unit])
-    mirror(visible, hidden, memory.numbers, first, last)
+    mirror(visible.weights, hidden.weights, memory.numbers, first, last)
 
 
 @subroutine

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.jit import kernel, read_only, subroutine
+from boltzkit.compute.jit import kernel, subroutine
 from boltzkit.compute.product import accept_rows, multiply, new_operand, padded, read_row, round_up
 from boltzkit.compute.simd import LANES, load, store
 from boltzkit.compute.team import claim, end_phase, new_board
@@ -19,7 +19,7 @@ from boltzkit.compute.threads import run_team
 from boltzkit.compute.vector_math import exp, subkey
 from boltzkit.rbm.kernels import learn
 from boltzkit.rbm.kernels.draw import draw_rival, hidden_means
-from boltzkit.rbm.kernels.layout import new_ledger, new_sheet, sides
+from boltzkit.rbm.kernels.layout import mirror, new_ledger, new_sheet, sides, source_of
 from boltzkit.rbm.kernels.learn import (
     LOG_SIGMA,
     SCALE,
@@ -27,7 +27,6 @@ from boltzkit.rbm.kernels.learn import (
     Scratch,
     find_gradient,
     learn_hidden_bias,
-    mirror,
     step_block,
     weigh_hidden,
 )
@@ -50,11 +49,8 @@ def _take_rows(run: Any, step: int, place: int, v: Any, first: int, last: int, t
         else:
             read_row(float_rows, number, v.states, row)
             for column in range(0, v.states.width, LANES):  # only floats can be Gaussian
-                store(
-                    v.states.incoming,
-                    (row, column),
-                    load(v.states.incoming, (row, column)) * load(table, (SCALE, column)),
-                )
+                at = (row, column)
+                store(v.states.incoming, at, load(v.states.incoming, at) * load(table, (SCALE, column)))
     accept_rows(v.states, first, last)
 
 
@@ -157,7 +153,7 @@ def _make_updates(
 @kernel
 def _begin(visible: Any, hidden: Any, h: Any, memory: Any, first: int) -> None:
     """Catch up with whatever array code did to the parameters and the chains."""
-    mirror(visible, hidden, memory.numbers, first - first, len(visible.weights))
+    mirror(visible.weights, hidden.weights, memory.numbers, first - first, len(visible.weights))
     for unit in range(0, len(visible.weights), LANES):
         store(memory.visible, (SCALE, unit), exp(0.0 - load(memory.visible, (LOG_SIGMA, unit))))
     for row in range(first, len(h.inputs)):
@@ -210,7 +206,7 @@ class KernelUpdater:
         (visible, hidden), memory, model = self.sides, self.memory, learner.model
         learner.model = replace(
             model,
-            weights=moved(model.weights, visible.weights),
+            weights=visible.weights[: model.visible.size, : model.hidden.size],
             visible_bias=moved(model.visible_bias, visible.bias),
             hidden_bias=moved(model.hidden_bias, hidden.bias),
         )
@@ -248,25 +244,13 @@ class KernelUpdater:
 
         for sheet, base in zip(self.sheets, run.base, strict=True):
             sheet.base[0, : len(base)] = base
-        rows = run.rows.view(np.uint8) if run.rows.dtype == bool else run.rows
-        sources = [rows if rows.dtype == kind else np.empty((0, n_visible), kind) for kind in (np.uint8, np.float32)]
-        rates = np.stack([run.rates, run.sigma_rates, run.momenta, run.l1s], axis=1).astype(np.float32)
+        rates = np.array(run.rates, np.float32, order="C")
 
         def launch(first: int, last: int, tasks: np.ndarray) -> None:
-            batches = (*map(read_only, sources), run.order, run.starts[first:])
+            batches = (*source_of(run.rows), run.order, run.starts[first:])
             packed = (*batches, run.betas, run.ladder, np.uint64(run.key), run.first_step + first)
             board = new_board(tasks.max())
-            shared = (
-                *self.sides,
-                *self.sheets,
-                self.ledger,
-                memory,
-                rule,
-                packed,
-                rates[first:last],
-                tasks,
-                board,
-            )
+            shared = *self.sides, *self.sheets, self.ledger, memory, rule, packed, rates[first:last], tasks, board
             run_team(lambda member: _make_updates(*shared, self.scratches[member], member, team), team)
 
         if self.average is None:

@@ -1,6 +1,6 @@
 """One-hot variables with any number of labels each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -19,16 +19,23 @@ class Categorical(Units):
         self.n_labels = list(n_labels)
         self.edges = np.cumsum([0, *n_labels])
 
-    def _by_variable(self, function: Callable[[Array], Array], array: Array) -> Array:
-        """Apply `function` along the labels, at once for neighbours with equally many."""
-        xp, start, parts = namespace(array), 0, []
+    def _runs(self, array: Array) -> Iterator[Array]:
+        """Neighbours with equally many labels, with an axis of variables and one of labels."""
+        start = 0
         for labels, run in groupby(self.n_labels):
-            stop = start + labels * len(list(run))
-            part = array[..., start:stop]
-            stacked = xp.reshape(part, (*part.shape[:-1], (stop - start) // labels, labels))
-            parts.append(xp.reshape(xp.broadcast_to(function(stacked), stacked.shape), part.shape))
-            start = stop
-        return xp.concat(parts, axis=-1)
+            count = len(list(run))
+            part = array[..., start : (start := start + labels * count)]
+            yield namespace(array).reshape(part, (*part.shape[:-1], count, labels))
+
+    def _by_variable(self, function: Callable[[Array], Array], array: Array) -> Array:
+        """Apply `function` along the labels."""
+        xp = namespace(array)
+        parts = (xp.broadcast_to(function(run), run.shape) for run in self._runs(array))
+        return xp.concat([xp.reshape(x, (*x.shape[:-2], x.shape[-2] * x.shape[-1])) for x in parts], axis=-1)
+
+    def largest(self, units: np.ndarray) -> np.ndarray:
+        """The position of each variable's largest unit."""
+        return np.concatenate([run.argmax(-1) for run in self._runs(units)], axis=-1)
 
     def log_partition(self, field: Array) -> Array:
         return self._by_variable(lambda x: logsumexp(x)[..., None] / x.shape[-1], field)
@@ -39,10 +46,10 @@ class Categorical(Units):
     def sample(self, field: Array, random: Random) -> Array:
         xp = namespace(field)
 
-        def largest(x: Array) -> Array:
+        def one_hot(x: Array) -> Array:
             return like(xp.argmax(x, axis=-1)[..., None] == xp.arange(x.shape[-1], device=x.device), x)
 
-        return self._by_variable(largest, field - xp.log(-xp.log(random.uniform(field))))
+        return self._by_variable(one_hot, field - xp.log(-xp.log(random.uniform(field))))
 
     def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
         return np.asarray(self._by_variable(lambda x: np.log((x * n_rows + 0.5) / (n_rows + x.shape[-1] / 2)), mean))

@@ -46,6 +46,9 @@ class Layer(Units):
     def log_base(self, state: Array) -> Array:
         return self._by_block("log_base", state)
 
+    def part(self, chosen: np.ndarray) -> "Layer":
+        return Layer(*(block.part(chosen[span]) for block, span in zip(self.blocks, self.spans, strict=True)))
+
     @functools.cached_property
     def levels(self) -> Levels:
         parts = (

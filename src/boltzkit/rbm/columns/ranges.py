@@ -1,0 +1,78 @@
+"""Refuses values that a column's units cannot take."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from boltzkit.rbm.rows import dense
+
+_CELLS_A_PIECE = 100_000
+
+
+def within_unit_range(values: Any) -> bool:
+    """One pass for floats: as unsigned integers, negative numbers and NaN come after 1."""
+    cells = values if isinstance(values, np.ndarray) else values.data
+    if not cells.size or cells.dtype == bool:
+        return True
+    if not cells.dtype.isnative or cells.itemsize > 8:
+        return False
+    bits = f"u{cells.itemsize}"
+    return bool(cells.view(bits).max() <= np.array(1, cells.dtype).view(bits))
+
+
+def check_values(values: Any, types: np.ndarray, name: Callable[[int], Any]) -> bool:
+    """Return whether there are gaps. `name` gives a numbered column's name."""
+    (low, high, gaps), binary, modelled = _extremes(values), types == "bernoulli", types != "ignore"
+    if (wrong := binary & ((low < 0) | (high > 1))).any():
+        least, most = np.nanmin(low[binary]), np.nanmax(high[binary])
+        raise ValueError(
+            f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the "
+            f"data runs from {least:g} to {most:g} (first in column {name(int(wrong.argmax()))!r}). "
+            + _remedy(least, most)
+        )
+    if (wrong := (np.isinf(low) | np.isinf(high)) & modelled).any():
+        raise infinity_error(name(int(wrong.argmax())))
+    if len(columns := np.flatnonzero(types == "spin")):
+        _check_spins(values, columns, name)
+    return bool((gaps & modelled).any())
+
+
+def infinity_error(column: Any) -> ValueError:
+    return ValueError(f"Column {column!r} contains infinity. Replace it, or mark the cell as missing (NaN).")
+
+
+def _extremes(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's least and greatest known value, and whether it has gaps."""
+    if sparse.issparse(values):
+        low, high = (np.ravel(extreme(axis=0).toarray()) for extreme in (values.nanmin, values.nanmax))
+        gaps = np.bincount(values.indices[np.isnan(values.data)], minlength=values.shape[1]) > 0
+    elif (gaps := np.isnan(high := values.max(0))).any():
+        low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    else:
+        low = values.min(0)
+    return low.astype(float), high.astype(float), gaps
+
+
+def _check_spins(values: Any, columns: np.ndarray, name: Callable[[int], Any]) -> None:
+    length = 1 + _CELLS_A_PIECE // len(columns)
+    for start in range(0, values.shape[0], length):
+        piece = values[start : start + length]
+        spins = dense(piece if len(columns) == values.shape[1] else piece[:, columns])
+        if (odd := np.abs(spins) != 1).any() and (odd := odd & ~np.isnan(spins)).any():
+            row, at = np.argwhere(odd)[0]
+            raise ValueError(
+                f"Spin units need -1 or 1, but column {name(int(columns[at]))!r} has {float(spins[row, at]):g}. "
+                "For 0/1 data use Bernoulli units."
+            )
+
+
+def _remedy(least: float, most: float) -> str:
+    if np.isinf([least, most]).any():
+        return "Replace infinity, or mark those cells as missing (NaN)."
+    if (least, most) == (-1, 1):
+        return 'For ±1 data use RBM(visible="spin"), or pass (X + 1) / 2.'
+    if least >= 0:
+        return f"Divide by {most:g} to read them as probabilities, threshold them, or use GaussianRBM."
+    return "Rescale or threshold them, or use GaussianRBM."
