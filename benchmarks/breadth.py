@@ -23,11 +23,14 @@ def bits(n_rows, n_columns, density):
     return (RANDOM.random((n_rows, n_columns), np.float32) < density).astype(np.float32)
 
 
-def compare(case, method, ours, other, calls=1):
+def compare(case, method, ours, other):
+    """Quick calls are repeated, or they would measure only how cold the caches had grown."""
+    calls = 1 + int(0.05 / max(min(timed(work)[0] for _ in range(2)) for work in (ours, other)))
+
     def repeated(work):
         return lambda: [work() for _ in range(calls)]
 
-    seconds = race({"ours": repeated(ours), "other": repeated(other)}, 2)
+    seconds = race({"ours": repeated(ours), "other": repeated(other)}, 3)
     milliseconds = [1e3 * value / calls for value in seconds.values()]
     memory = (peak_megabytes(work) for work in (ours, other))
     row(case, f"`{method}`", *milliseconds, f"{seconds['other'] / seconds['ours']:.1f}×", *memory)
@@ -57,9 +60,9 @@ def small_calls(data):
     header("Case", "Method", "boltzkit, ms", "scikit-learn, ms", "Ratio", "MB", "Its MB")
     for case, chunk, n_hidden in (("784 × 500", rows, 500), ("64 × 64", rows[:, 400:464].copy(), 64)):
         models = BernoulliRBM(n_hidden, **PLAIN_PCD), SklearnRBM(n_hidden, learning_rate=0.003, batch_size=100)
-        compare(f"{case}, 100 rows", "partial_fit", *(partial(model.partial_fit, chunk) for model in models), 100)
+        compare(f"{case}, 100 rows", "partial_fit", *(partial(model.partial_fit, chunk) for model in models))
         for method in ("transform", "gibbs"):
-            compare(f"{case}, one row", method, *(partial(getattr(each, method), chunk[:1]) for each in models), 200)
+            compare(f"{case}, one row", method, *(partial(getattr(each, method), chunk[:1]) for each in models))
 
 
 def mixed_table(n_rows):

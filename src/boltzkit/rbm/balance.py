@@ -80,8 +80,7 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     model, sigma = training.result(np.float32)
     atlas = chart(engine, model, trainer.drop_anchors(), key)
     state.work += CHARTING_SWEEPS * sweep_cost(model)
-    if atlas.n_territories == 1:
-        state.last_score = math.inf
+    if atlas.n_territories == 1 and not state.best:  # with an earlier best, it must be scored against that
         return 0.0, False
     rows = trainer.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
     states, weights = (rows.take(slice(None)) / sigma).astype(np.float32), rows.relative_weights

@@ -36,8 +36,7 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
         if types[column] in ("auto", "categorical") and 0 < len(declared) <= _MOST_DECLARED_LABELS:
             types[column], encoding.labels[column] = "categorical", _in_order(declared)
             continue
-        values = table.column(column)
-        values = values[~pd.isna(values)]
+        values = table.known(column)
         if values.dtype != object and np.isinf(values).any():
             raise infinity_error(table.name(column))
         if automatic[column]:
@@ -79,7 +78,8 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
     if not len(values):
         return _leave_out(table, column, "it is empty")
     if values.dtype == object:
-        if not all(issubclass(kind, str | int | float | np.number | np.bool_) for kind in set(map(type, values))):
+        kinds = () if pd.api.types.infer_dtype(values) == "string" else set(map(type, values))
+        if not all(issubclass(kind, str | int | float | np.number | np.bool_) for kind in kinds):
             return _leave_out(table, column, "it holds neither numbers nor text")
         distinct = len(pd.unique(values))
         too_many = distinct > _MOST_AUTOMATIC_LABELS or distinct > max(_FEW_LABELS, len(values) / 2)
@@ -89,7 +89,7 @@ def _choose(table: Table, column: int, values: np.ndarray) -> str:
         return "categorical"
     distinct_values, counts = np.unique(values, return_counts=True)
     for kind, allowed in (("bernoulli", (0, 1)), ("spin", (-1, 1))):
-        if np.isin(distinct_values, allowed).all():
+        if len(counts) <= 2 and np.isin(distinct_values, allowed).all():
             return kind
     if len(counts) == 1:
         return "gaussian"
@@ -143,11 +143,10 @@ def _measure(encoding: Encoding, table: Table, column: int, values: np.ndarray, 
 
 def _decimals(values: np.ndarray) -> int:
     """The places to which all the values were rounded; 0 if they were not."""
-    few, precision = values[:10_000], 1e-7 if (values == values.astype(np.float32)).all() else 1e-14
+    few, precision = values[:100], 1e-7 if (values == values.astype(np.float32)).all() else 1e-14
     enough = (places for places in range(1, 7) if 10.0**-places > 100 * precision * np.abs(values).max())
     rounded = (places for places in enough if np.allclose(few, few.round(places), rtol=precision, atol=0))
-    places = next(rounded, 0)
-    return places if places and np.allclose(values, values.round(places), rtol=precision, atol=0) else 0
+    return next((places for places in rounded if np.allclose(values, values.round(places), rtol=precision, atol=0)), 0)
 
 
 def _whiten(encoding: Encoding, table: Table) -> None:

@@ -181,7 +181,7 @@ class Encoding:
         starts = len(self.plain) + self.categorical.edges[:-1]
         units.ravel()[places.astype(int) + (starts + np.arange(0, units.size, self.layer.size)[:, None])] = 1
         if has_gaps:
-            units[:, starts[0] :][np.repeat(gaps, self.categorical.n_labels, axis=1)] = np.nan
+            units[:, starts[0] :][gaps[:, self.categorical.owners]] = np.nan
         return units
 
     def log_density_offset(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:

@@ -24,7 +24,13 @@ def within_unit_range(values: Any) -> bool:
 
 def check_values(values: Any, types: np.ndarray, name: Callable[[int], Any]) -> bool:
     """Return whether there are gaps. `name` gives a numbered column's name."""
-    (low, high, gaps), binary, modelled = _extremes(values), types == "bernoulli", types != "ignore"
+    binary, modelled = types == "bernoulli", types != "ignore"
+    if len(spin_columns := np.flatnonzero(types == "spin")):
+        _check_spins(values, spin_columns, name)
+    is_finite = isinstance(values, np.ndarray) and np.isfinite([values.min(), values.max()]).all()
+    if is_finite and within_unit_range(values[:, binary]):  # the usual case needs no look at each column
+        return False
+    low, high, gaps = _extremes(values)
     if (wrong := binary & ((low < 0) | (high > 1))).any():
         least, most = np.nanmin(low[binary]), np.nanmax(high[binary])
         raise ValueError(
@@ -34,8 +40,6 @@ def check_values(values: Any, types: np.ndarray, name: Callable[[int], Any]) -> 
         )
     if (wrong := (np.isinf(low) | np.isinf(high)) & modelled).any():
         raise infinity_error(name(int(wrong.argmax())))
-    if len(columns := np.flatnonzero(types == "spin")):
-        _check_spins(values, columns, name)
     return bool((gaps & modelled).any())
 
 
@@ -48,10 +52,8 @@ def _extremes(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if sparse.issparse(values):
         low, high = (np.ravel(extreme(axis=0).toarray()) for extreme in (values.nanmin, values.nanmax))
         gaps = np.bincount(values.indices[np.isnan(values.data)], minlength=values.shape[1]) > 0
-    elif (gaps := np.isnan(high := values.max(0))).any():
-        low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     else:
-        low = values.min(0)
+        low, high, gaps = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values.max(0))
     return low.astype(float), high.astype(float), gaps
 
 

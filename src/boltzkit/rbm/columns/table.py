@@ -1,5 +1,6 @@
 """Arrays, sparse matrices, and pandas and Polars frames behind one face."""
 
+import functools
 import sys
 from collections import Counter
 from typing import Any
@@ -79,7 +80,6 @@ class Table:
     def column(self, column: int) -> np.ndarray:
         """Numbers as float64 with NaN in the gaps; anything else as objects with None."""
         if sparse.issparse(self.matrix):
-            self._by_column = self.__dict__.get("_by_column", self.matrix).tocsc()
             return np.asarray(self._by_column[:, [column]].toarray()[:, 0], np.float64)
         if self.matrix is not None:
             return np.asarray(self.matrix[:, column], np.float64)
@@ -91,8 +91,18 @@ class Table:
             return np.asarray(values, np.float64)
         return np.asarray(values)
 
+    def known(self, column: int) -> np.ndarray:
+        """`column`, less its gaps."""
+        if self.matrix is None and isinstance((series := self._series(column)).dtype, pd.StringDtype):
+            return np.asarray(series.dropna(), object)
+        return (values := self.column(column))[~pd.isna(values)]
+
+    @functools.cached_property
+    def _by_column(self) -> Any:
+        return self.matrix.tocsc()
+
     def text_error(self, column: int) -> ValueError:
-        values = pd.Series(self.column(column)).dropna()
+        values = pd.Series(self.known(column))
         example = values.iloc[pd.to_numeric(values.astype(str), errors="coerce").isna().to_numpy().argmax()]
         return ValueError(f"Column {self.name(column)!r} must hold numbers, but has {example!r}.")
 
@@ -103,8 +113,13 @@ class Table:
     def _series(self, column: int) -> pd.Series:
         at = int(self.positions[column])
         if self.container.library == "pandas":
-            return self.source.iloc[:, at]  # type: ignore[no-any-return]
+            return self._all_series[at] if self.matrix is None else self.source.iloc[:, at]
         return pd.Series(self.source[:, at] if self.container.library == "numpy" else self.source[:, at].to_numpy())
+
+    @functools.cached_property
+    def _all_series(self) -> list[pd.Series]:
+        """Several times quicker than one at a time."""
+        return [series for _, series in self.source.items()]
 
     def declared_labels(self, column: int) -> list[Any]:
         """The categories that a column's type lists, if it does."""

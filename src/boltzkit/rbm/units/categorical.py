@@ -5,7 +5,7 @@ from itertools import groupby
 
 import numpy as np
 
-from boltzkit.compute.arrays import Array, like, logsumexp, namespace, softmax
+from boltzkit.compute.arrays import Array, like, logsumexp, namespace
 from boltzkit.compute.random import Random
 from boltzkit.rbm.units.base import Levels, Units
 
@@ -18,6 +18,7 @@ class Categorical(Units):
         super().__init__(sum(n_labels))
         self.n_labels = list(n_labels)
         self.edges = np.cumsum([0, *n_labels])
+        self.owners = np.repeat(np.arange(len(n_labels)), self.n_labels)
 
     def _runs(self, array: Array) -> Iterator[Array]:
         """Neighbours with equally many labels, with an axis of variables and one of labels."""
@@ -37,11 +38,20 @@ class Categorical(Units):
         """The position of each variable's largest unit."""
         return np.concatenate([run.argmax(-1) for run in self._runs(units)], axis=-1)
 
+    def _log_total(self, field: Array) -> Array:
+        """For each unit, the log-partition of its variable."""
+        if not isinstance(field, np.ndarray):
+            return self._by_variable(lambda x: logsumexp(x)[..., None], field)
+        # One pass for all variables, however unequal they are.
+        peak = np.maximum.reduceat(field, self.edges[:-1], axis=-1)
+        total = np.add.reduceat(np.exp(field - peak[..., self.owners]), self.edges[:-1], axis=-1)
+        return (peak + np.log(total))[..., self.owners]
+
     def log_partition(self, field: Array) -> Array:
-        return self._by_variable(lambda x: logsumexp(x)[..., None] / x.shape[-1], field)
+        return self._log_total(field) / like(np.diff(self.edges)[self.owners], field)
 
     def mean(self, field: Array) -> Array:
-        return self._by_variable(softmax, field)
+        return namespace(field).exp(field - self._log_total(field))
 
     def sample(self, field: Array, random: Random) -> Array:
         xp = namespace(field)
