@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, trim_mean
 from sklearn.datasets import load_breast_cancer
 from sklearn.mixture import GaussianMixture
@@ -29,6 +30,17 @@ def test_clusters_with_unequal_noise(shares):
     rbm = GaussianRBM(random_state=0).fit(centres[which] + noise * random.normal(size=(3000, 10)))
     np.testing.assert_allclose(rbm.sigma_, noise, rtol=0.1)
     np.testing.assert_allclose(nearest_shares(rbm.sample(2000), centres), shares, atol=0.05)
+
+
+@pytest.mark.parametrize(("n_clusters", "n_columns"), [(8, 2), (6, 30), (12, 5)])
+def test_many_narrow_clusters(n_clusters, n_columns):
+    random, shares = np.random.default_rng(1), softmax(np.linspace(0, 1.5, n_clusters))
+    centres, which = random.uniform(-10, 10, (n_clusters, n_columns)), random.choice(n_clusters, 2500, p=shares)
+    rows = centres[which] + 0.2 * random.normal(size=(2500, n_columns))
+    rbm = GaussianRBM(n_iter=40, random_state=0).fit(rows[:2000])
+    densities = [multivariate_normal(centre, 0.04).logpdf(rows[2000:]) for centre in centres]
+    assert rbm.score(rows[2000:]) > logsumexp(densities, 0, shares[:, None]).mean() - 0.3
+    np.testing.assert_allclose(nearest_shares(rbm.sample(2000), centres), shares, atol=0.04)
 
 
 def test_defaults_beat_a_mixture_on_real_measurements():

@@ -57,6 +57,15 @@ def test_impute_fills_only_the_gaps(table):
     assert (filled.height - table.height)[gaps[:, 1]].abs().median() < 2
 
 
+def test_narrow_clusters_keep_their_labels():
+    random = np.random.default_rng(0)
+    centres, which = random.uniform(-10, 10, (9, 6)), random.integers(9, size=1500)
+    table = pd.DataFrame(centres[which] + 0.2 * random.normal(size=(1500, 6))).rename(columns=str)
+    samples = RBM(n_iter=50, random_state=0).fit(table.assign(kind=np.array(list("abcdefghi"))[which])).sample(900)
+    np.testing.assert_allclose(samples.groupby("kind").median(), centres, atol=0.2)
+    np.testing.assert_allclose(samples.kind.value_counts(), 100, atol=40)
+
+
 def test_polars_in_and_out(table):
     frame = pl.from_pandas(with_gaps(table)[0]).with_columns(
         pl.col("soil").cast(pl.String).cast(pl.Enum(["sand", "loam", "clay"]))

@@ -19,7 +19,9 @@ from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
 
 N_ANCHORS = 256
-_REGIONS = 32
+_REGIONS, _MOST_REGIONS = 32, 96
+_OUTLYING = 16  # times the median squared distance
+_NEGLIGIBLE = 40  # nats of free energy above every anchor
 _EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
 _NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
 _LEAST_TRAFFIC = 0.1  # the share of its scouts that a territory may lose and stay one of its own
@@ -73,6 +75,9 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
     if not model.visible.is_discrete:
         found = np.concatenate([found, _dropped_from_afar(engine, model, own[0], derive(key, "afar"))])
+        energies = engine.scorer(model).free_energy(np.concatenate([own[0], engine.visible_means(model, found)]))
+        of_anchors, of_found = np.split(energies, [len(hidden_anchors)])
+        found = found[of_found <= max(of_anchors.max() + _NEGLIGIBLE, of_found.min())]  # traps would use up the regions
     means = [np.concatenate(pair) for pair in zip(own, _means(engine, model, found, key), strict=True)]
     anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
     centres = _cluster(means[0], key)
@@ -118,11 +123,14 @@ def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> Atlas:
     return Atlas(_completed(engine, model, hidden, key), base, means[0][:1], np.zeros(1, int), bases)
 
 
-def far_apart(points: np.ndarray, first: list[int], count: int) -> list[int]:
-    """Add to the numbers of some points, each time, the point farthest from all so far."""
+def far_apart(points: np.ndarray, first: list[int], count: int, most: int = 0) -> list[int]:
+    """Add to the numbers of some points, each time, the point farthest from all so far.
+
+    Past `count`, it goes on towards `most` while that point is an outlier.
+    """
     picks, squares = list(first), np.einsum("pu,pu->p", points, points)
     distances = squares + (squares[picks] - 2 * points @ points[picks].T).min(1)
-    while len(picks) < count:
+    while len(picks) < count or (len(picks) < most and distances.max() > _OUTLYING * (1 + np.median(distances))):
         picks.append(pick := int(distances.argmax()))
         distances = np.minimum(distances, squares + squares[pick] - 2 * (points @ points[pick]))
     return picks
@@ -181,7 +189,7 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _cluster(points: np.ndarray, key: int) -> np.ndarray:
     """k-means, seeded mostly by the farthest points so that small, distant modes get centres."""
     seeds = generator(key, "clusters").integers(len(points), size=_REGIONS // 4).tolist()
-    return k_means(points, far_apart(points, seeds, _REGIONS))
+    return k_means(points, far_apart(points, seeds, _REGIONS, _MOST_REGIONS))
 
 
 def k_means(points: np.ndarray, seeds: list[int]) -> np.ndarray:

@@ -23,7 +23,7 @@ from boltzkit.rbm.model import Model
 from boltzkit.rbm.trainer import UPDATES_A_WATCHED_RUN, Trainer
 
 _SHARE = 0.02  # of the work of training, for each weighing
-_LEAST_UPDATES = 200  # sooner, no modes have parted
+LEAST_UPDATES = 200  # sooner, no modes have parted
 _FIRST_LOOK, _LOOKS_WHEN_TETHERED, _LOOKS_A_CHECK = 150, 30, 3
 _CLEARLY_BETTER = 0.5
 _MOST_ROUNDS = 8
@@ -41,7 +41,7 @@ def balance_if_due(trainer: Trainer) -> None:
     # Modes of a model with continuous units on both layers are not held apart by saturated units.
     if not training.recipe.balancing or training.learner.model.unbounded_weights.size:
         return
-    if training.finished and training.updates >= _LEAST_UPDATES:
+    if training.finished and training.updates >= LEAST_UPDATES:
         _settle(trainer)
     elif training.is_watched and training.updates >= max(training.balancing.next_look, _FIRST_LOOK):
         _look(trainer)

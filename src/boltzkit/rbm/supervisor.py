@@ -9,6 +9,7 @@ from boltzkit.rbm.feed import Feed
 from boltzkit.rbm.monitor import Monitor
 from boltzkit.rbm.policy import Policy
 from boltzkit.rbm.polish import polish_if_due
+from boltzkit.rbm.rebuild import rebuild_if_due
 from boltzkit.rbm.settings import UNLIMITED_EPOCHS
 from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
@@ -56,6 +57,7 @@ class Supervisor:
             for _ in trainer.advance(trainer.epochs_in_round(_MOST_RECORDS)):
                 balance_if_due(trainer)
                 polish_if_due(trainer)
+                rebuild_if_due(trainer, self.policy.settings)
                 if training.update_in_round == 0:
                     monitor.record()
                 pause(training.progress, _progress_words(training))

@@ -1,7 +1,7 @@
 """The state of one training run."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -142,6 +142,14 @@ class Training:
         starts = np.arange(len(learner.chains)) % len(hidden)
         learner.chains[...] = model.hidden.sample(hidden[starts], Random(self.key))
         self.averages, self.n_averaged, self.was_edited = {}, 0, False
+
+    def replace_model(self, scaled: Scaled, rows: Rows) -> None:
+        """`adopt`, for a model whose hidden units are not the old ones."""
+        model, least_sigma = scaled.model, np.exp(self.learner.least_log_sigma)
+        self.recipe = replace(self.recipe, n_components=model.hidden.size)
+        self.learner = self.begin(self.recipe, model.visible, model.hidden, rows, least_sigma, self.key).learner
+        self.updater, self.anchors, self.balancing.strays, self.optimizer_born = None, None, None, self.updates
+        self.adopt(scaled, rows)
 
     @property
     def work(self) -> float:
