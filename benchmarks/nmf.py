@@ -4,6 +4,7 @@ import copy
 import statistics
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,16 +55,22 @@ def true_loss(X, W, H, beta):
 
 
 def rested(work):
+    """Quick work is repeated, or it would measure only how cold the caches had grown."""
     time.sleep(0.15)  # the last contender's thread pool spins for a while
-    return timed(work)
+    seconds, result = timed(work)
+    return statistics.median([seconds, *(timed(work)[0] for _ in range(min(8, int(0.3 / seconds))))]), result
 
 
 def torchnmf_seconds(X, W, H, beta):
     """It updates its W first, so on the transposed problem its 200 iterations are scikit-learn's."""
-    model = torchnmf.nmf.NMF(W=torch.tensor(W), H=torch.tensor(H.T.copy()))
     cells = torch.tensor(X.T.copy())
+
+    def fit():
+        model = torchnmf.nmf.NMF(W=torch.tensor(W), H=torch.tensor(H.T.copy()))
+        model.fit(cells, beta, tol=-np.inf, max_iter=ITERATIONS)
+
     torch.set_flush_denormal(True)
-    seconds, _ = rested(lambda: model.fit(cells, beta, tol=-np.inf, max_iter=ITERATIONS))
+    seconds, _ = rested(fit)
     torch.set_flush_denormal(False)
     return seconds
 
@@ -145,20 +152,23 @@ def large_kl(data):
 def chunks(data):
     """One pass of `partial_fit` over 200 rows at a time, beside scikit-learn's MiniBatchNMF."""
     X = spectrogram(data)
-    header("Loss", "boltzkit, s", "scikit-learn, s", "boltzkit's loss over `fit`'s", "scikit-learn's")
+    header("Loss", "boltzkit, s", "At its loss, s", "scikit-learn, s", "boltzkit's loss over `fit`'s", "scikit-learn's")
     for name, beta in ("IS", 0), ("KL", 1):
 
-        def learn(kind, beta=beta):
-            model = kind(20, beta_loss=beta, init="random", random_state=0)
+        def learn(kind, beta=beta, **options):
+            model = kind(20, beta_loss=beta, init="random", random_state=0, **options)
             for first in range(0, len(X), 200):
                 model.partial_fit(X[first : first + 200])
             return model.components_
 
-        kinds = NMF, decomposition.MiniBatchNMF
-        seconds = race({kind: lambda kind=kind: learn(kind) for kind in kinds}, 3)
-        losses = [NMF(beta_loss=beta, fixed_components=learn(kind), random_state=0).fit(X).loss_ for kind in kinds]
-        whole = NMF(20, beta_loss=beta, random_state=0).fit(X).loss_
-        row(name, *seconds.values(), *(loss / whole for loss in losses))
+        def loss(components, beta=beta):
+            return NMF(beta_loss=beta, fixed_components=components, random_state=0).fit(X).loss_
+
+        ours, theirs = partial(learn, NMF), partial(learn, decomposition.MiniBatchNMF)
+        whole, target = NMF(20, beta_loss=beta, random_state=0).fit(X).loss_, loss(theirs())
+        short = next(work for n in (1, 2, 3, 5, 10, 30) if loss((work := partial(ours, max_iter=n))()) <= target)
+        seconds = race({"ours": ours, "short": short, "theirs": theirs}, 3)
+        row(name, *seconds.values(), loss(ours()) / whole, target / whole)
 
 
 def gaps(data):

@@ -1,6 +1,7 @@
 """Imports point one way, and the kernels are right on any processor."""
 
 import ast
+import graphlib
 import os
 import subprocess
 import sys
@@ -16,12 +17,17 @@ LEVELS = [["__main__"], ["cli"], ["report"], ["datasets"], ["io"], ["rbm", "nmf"
 LEVEL = {name: at for at, names in enumerate(LEVELS) for name in names}
 
 
-def imported_parts(path):
+def imported_names(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = ((prefix + alias.name).split(".") for alias in node.names)
-            yield from (name[1] for name in names if name[0] == "boltzkit" and name[1:] and name[1] in LEVEL)
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (node.module, *(f"{node.module}.{alias.name}" for alias in node.names))
+
+
+def imported_parts(path):
+    names = (name.split(".") for name in imported_names(path))
+    return (name[1] for name in names if name[0] == "boltzkit" and name[1:] and name[1] in LEVEL)
 
 
 def test_imports_point_down():
@@ -33,6 +39,13 @@ def test_imports_point_down():
         if part != own and LEVEL[part] <= LEVEL[own]
     ]
     assert upward == []
+
+
+def test_no_modules_import_each_other():
+    modules = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
+    graph = {name: set(imported_names(path)) & set(modules) for name, path in modules.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(modules)
+    assert "boltzkit.rbm.model" in graph["boltzkit.rbm.engine"]
 
 
 def test_nothing_imports_pytorch():

@@ -77,5 +77,5 @@ def test_weights_agree_with_all_pairs(n, sites, letters, identity):
 def test_weights_of_an_alignment(parse):
     values = parse(">a\nLPGEW\n>b\nLPGE-\n>c\nLPXXW\n").values
     assert io.sequence_weights(values).tolist() == [0.5, 0.5, 1]
-    with pytest.raises(ValueError, match="between 0 and 1"):
+    with pytest.raises(ValueError, match="from 0 to 1"):
         io.sequence_weights(values, 80)

@@ -297,3 +297,19 @@ def test_like_names_what_is_missing(read):
         read(CLEAN.replace("mass", "weight"), like=LIKE)
     with pytest.raises(ValueError, match="2 columns and the model has 4"):
         read("1,2\n3,4\n", like=LIKE)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("+1 1:0.5 3:1\n-1 2:0.25 3:1\n", "LIBSVM"),
+        ("CLUSTAL W (1.83) multiple sequence alignment\n\na  ACGT\nb  ACGA\n", "Clustal"),
+        ("% iris\n\n@RELATION iris\n@DATA\n1,2\n", "Weka"),
+        (("colour,size,shape\n" + "red,big,round\nblue,small,flat\n" * 10) * 2, "Row 22 repeats the header"),
+    ],
+    ids=["libsvm", "clustal", "arff", "joined"],
+)
+def test_text_that_only_resembles_a_table(tmp_path, text, words):
+    (path := tmp_path / "data.txt").write_text(text)
+    with pytest.raises(io.FileError, match=words):
+        io.read(path)

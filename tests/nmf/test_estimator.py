@@ -80,7 +80,7 @@ def changed(value):
         (X, {"n_components": 2.5}, {}, "n_components must be"),
         (X, {"beta_loss": "itakura"}, {}, "itakura-saito"),
         (X, {"beta_loss": np.nan}, {}, "beta_loss must be"),
-        (X, {"solver": "cd"}, {}, "'accelerated' or 'mu'"),
+        (X, {"solver": "cd"}, {}, "'accelerated', 'mu'"),
         (X, {"l1_ratio": 2}, {}, "l1_ratio"),
         (X, {"device": "gpu"}, {}, "cuda"),
         (X * 1e-40, {"beta_loss": 1, "alpha_W": 1e200}, {}, "penalties swamp"),

@@ -13,7 +13,10 @@ from boltzkit import RBM, BernoulliRBM, RBMClassifier
 from boltzkit.rbm.annealing import draw_base
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.pseudo import pseudo_log_likelihood
+from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
 from tests.rbm.support import Exact, binary_rbm, same_parameters, small_model
 from tests.rbm.test_samplers import LIMIT, flat
@@ -41,7 +44,32 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
     if labels:
         assert (np.add.reduceat(one, visible.first_units[-len(labels) :], axis=1) == 1).all()
     means = Engine(2).hidden_means(model, one)
-    np.testing.assert_allclose(means, hidden.mean(model.hidden_field(one)), atol=1e-5)
+    np.testing.assert_allclose(means, model.hidden_means(one), atol=1e-5)
+    np.testing.assert_allclose(Engine(2).visible_means(model, means), model.visible_means(means), atol=1e-5)
+    np.testing.assert_allclose(Engine().quick(model).free_energy(one), model.free_energy(np.float64(one)), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [Bernoulli, Spin, Gaussian, Rectified])
+@pytest.mark.parametrize("n_hidden", [33, 48, 65])
+def test_compiled_scores_agree_with_the_array_code(kind, n_hidden):
+    visible, random = Layer(Bernoulli(30), Spin(3), Categorical([1, 2, 17])), np.random.default_rng(0)
+    shapes = (visible.size, n_hidden), visible.size, n_hidden
+    model = Model(visible, Layer(kind(n_hidden)), *(random.normal(size=shape) * 0.3 for shape in shapes))
+    states = States(Rows(draw_base(model, flat(model), 70, 0).visible, visible.size), visible, np.ones(visible.size))
+    assert Engine().scorer(model) is not model
+    for score in (
+        lambda engine: log_masses(engine, model, None, states),
+        lambda engine: label_log_probabilities(engine, model, None, states),
+        lambda engine: pseudo_log_likelihood(engine, model, states, exact=True),
+        lambda engine: pseudo_log_likelihood(engine, model, states, exact=False) / 36,
+    ):
+        np.testing.assert_allclose(score(Engine(2)), score(Engine(compiled=False)), atol=2e-4)
+
+
+def test_huge_fields_on_the_kernels():
+    rbm, rows = binary_rbm(40, 40, scale=1000), np.eye(40, dtype="f4")
+    fields = rows @ rbm.components_.T + rbm.intercept_hidden_
+    np.testing.assert_allclose(-rbm.free_energy(rows), rbm.intercept_visible_ + np.logaddexp(0, fields).sum(1), 1e-6)
 
 
 @settings(derandomize=True, deadline=None, max_examples=40)
@@ -96,8 +124,9 @@ def test_rectified_units_over_the_whole_range_of_fields():
     )
 
 
-def test_sparse_and_dense_rows_give_the_same_results():
-    rows, rbm = sparse.random_array((70, 900), density=0.004, rng=0).astype(bool), binary_rbm(900, 7)
+@pytest.mark.parametrize("n_hidden", [7, 70])
+def test_sparse_and_dense_rows_give_the_same_results(n_hidden):
+    rows, rbm = sparse.random_array((70, 900), density=0.004, rng=0).astype(bool), binary_rbm(900, n_hidden)
     for method in (rbm.transform, rbm.free_energy, partial(rbm.pseudo_log_likelihood, exact=False)):
         for form in (sparse.csr_matrix, sparse.csc_array):
             np.testing.assert_allclose(method(form(rows)), method(rows.toarray()), atol=1e-5)

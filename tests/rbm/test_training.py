@@ -1,5 +1,6 @@
 """What `fit` and `partial_fit` promise, on binary data."""
 
+import pickle
 import signal
 import tracemalloc
 
@@ -220,6 +221,22 @@ def test_far_apart_modes_get_their_shares(n_columns, shares):
     rows, prototypes, _ = clusters(1500, n_columns, shares)
     samples = BernoulliRBM(random_state=0).fit(rows).sample(1000)
     np.testing.assert_allclose(nearest_shares(samples, prototypes), nearest_shares(rows, prototypes), atol=0.05)
+
+
+@pytest.mark.parametrize("chunk", [100, 3000])
+def test_a_stream_gives_far_apart_modes_their_shares(chunk):
+    rows, prototypes, _ = clusters(3000, 60, shares := [0.4, 0.3, 0.2, 0.1])
+    rbm = BernoulliRBM(random_state=0)
+    for start in list(range(0, 3000, chunk)) * 13:
+        rbm.partial_fit(rows[start : start + chunk])
+    np.testing.assert_allclose(nearest_shares(rbm.sample(1000), prototypes), shares, atol=0.08)
+
+
+def test_a_stream_s_rows_are_not_saved(tmp_path):
+    rows = np.float32(np.random.default_rng(0).random((50, 30)))
+    (rbm := quick().partial_fit(rows)).save(tmp_path / "model")
+    for content in (pickle.dumps(rbm), (tmp_path / "model").read_bytes()):
+        assert not any(row.tobytes() in content for row in rows)
 
 
 def test_an_ising_lattice_below_its_critical_temperature():

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,6 +31,18 @@ def require_free(path: Path, force: bool) -> None:
         tempfile.NamedTemporaryFile(prefix=".draft-_", suffix=target.name, dir=target.parent).close()
     except OSError as error:
         raise OSError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def require_outputs(folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool) -> list[Path]:
+    """The paths of a folder's new files, checked before the work. The folder is made only after it."""
+    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
+        raise NotADirectoryError(f"{nearest} is a file. Give a folder's name.")
+    paths = [folder / name for name in names]
+    for path in filter(Path.exists, paths):
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            raise FileExistsError(f"{path} is an input, and would be overwritten. Choose another folder.")
+        require_free(path, force)
+    return paths
 
 
 def say(words: str) -> None:

@@ -1,7 +1,7 @@
 """`boltzkit demo`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
@@ -21,6 +21,8 @@ def run(
     from boltzkit import BernoulliRBM, datasets, io
     from boltzkit.cli.work.models import model_line
     from boltzkit.cli.work.scores import Scores
+    from boltzkit.report import plot_filters
+    from boltzkit.report.figures import drawing
 
     folder.mkdir(parents=True, exist_ok=True)
     data, model_file, filters, samples = paths = [folder / name for name in _FILES]
@@ -34,7 +36,8 @@ def run(
     scores = Scores.of(model, [digits.test])
     model.set_params(verbose=0).save(model_file)
     io.write_arrays(data, {"train": digits.train.reshape(-1, *shape), "test": digits.test.reshape(-1, *shape)})
-    _draw_filters(model, filters)
+    with drawing(filters, 10, 2.8) as figure:
+        plot_filters(model, figure.add_subplot())
     io.write(samples, model.sample(100), image_shape=shape)
     lines = [
         f"Trained {model_line(model)}.",
@@ -42,14 +45,3 @@ def run(
         f"Wrote {', '.join(_FILES)} to {folder}.",
     ]
     finish(as_json, {"files": paths, **scores.facts()}, *lines)
-
-
-def _draw_filters(model: Any, path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    from boltzkit.report import plot_filters
-    from boltzkit.storage import replacing
-
-    plot_filters(model, (figure := Figure((10, 4))).add_subplot())
-    with replacing(path) as draft:
-        figure.savefig(draft, bbox_inches="tight")

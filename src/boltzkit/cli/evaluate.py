@@ -30,7 +30,7 @@ def run(
     """
     import pandas as pd
 
-    from boltzkit.cli.work import inputs, models, outputs, scores
+    from boltzkit.cli.work import inputs, labels, models, outputs, scores
 
     if output:
         outputs.require_for_results(output, force)
@@ -38,7 +38,7 @@ def run(
     found = inputs.open_input(data, reading, "test", inputs.Schema.of(model))
     if steps and not model.log_partition().settled:
         model.log_partition(n_steps=steps)
-    result = scores.Scores.of(model, (inputs.without_unseen(x, model.labels_, skip_unseen) for x in found.pieces()))
+    result = scores.Scores.of(model, (labels.without_unseen(x, model.labels_, skip_unseen) for x in found.pieces()))
     worst, names = result.model.argsort(kind="stable")[:_ROWS_NAMED], found.data.row_names
     listing = ", ".join(f"{at + 1} ({names[at]!r})" if names else str(at + 1) for at in worst)
     key, is_training = found.data.key, found.was_seen_by(model)

@@ -1,12 +1,11 @@
 """`boltzkit nmf`"""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from boltzkit.cli.common import AsJson, DeviceName, Force, Key, Seed, Threads, finish, require_free, say
+from boltzkit.cli.common import AsJson, DeviceName, Force, Key, Seed, Threads, finish, require_outputs, say
 
 Loss = Annotated[str, Option(help="itakura-saito (is), kullback-leibler (kl), frobenius, or a number β.")]
 Folder = Annotated[
@@ -80,37 +79,12 @@ def read_loss(text: str) -> str | float:
         return {"is": "itakura-saito", "kl": "kullback-leibler"}.get(text.lower(), text.lower())
 
 
-def require_outputs(folder: Path, names: Sequence[str], inputs: Sequence[Path], force: bool) -> list[Path]:
-    """The paths of a folder's new files, checked before the work. The folder is made only after it."""
-    if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
-        raise NotADirectoryError(f"{nearest} is a file. Give a folder's name.")
-    paths = [folder / name for name in names]
-    for path in filter(Path.exists, paths):
-        if any(source.exists() and path.samefile(source) for source in inputs):
-            raise FileExistsError(f"{path} is an input, and would be overwritten. Choose another folder.")
-        require_free(path, force)
-    return paths
-
-
-def new_figure(components: int) -> Any:
-    from matplotlib.figure import Figure
-
-    return Figure(figsize=(11, min(2.5 + 0.25 * components, 14)), layout="constrained")
-
-
-def save_figure(figure: Any, path: Path) -> None:
-    from boltzkit.storage import replacing
-
-    with replacing(path) as draft:
-        figure.savefig(draft)
-
-
 def _draw(model: Any, activations: Any, path: Path) -> None:
-    from boltzkit.report.factors import plot_loss, plot_traces
+    from boltzkit.report.factors import figure_size, plot_loss, plot_traces
+    from boltzkit.report.figures import drawing
 
-    figure = new_figure(model.n_components_)
-    left, middle, right = figure.subplots(1, 3, width_ratios=[2, 2, 1])
-    plot_traces(model.components_, left).set(title="Components", xlabel="Column")
-    plot_traces(activations.T, middle).set(title="Activations", xlabel="Row", ylabel="")
-    plot_loss(model.loss_curve_, right)
-    save_figure(figure, path)
+    with drawing(path, *figure_size(model.n_components_)) as figure:
+        left, middle, right = figure.subplots(1, 3, width_ratios=[2, 2, 1])
+        plot_traces(model.components_, left).set(title="Components", xlabel="Column")
+        plot_traces(activations.T, middle).set(title="Activations", xlabel="Row", ylabel="")
+        plot_loss(model.loss_curve_, right)

@@ -50,14 +50,10 @@ def run(
 
 
 def _draw(result: Any, path: Path) -> None:
-    from matplotlib.figure import Figure
-
+    from boltzkit.report.figures import drawing
     from boltzkit.report.recovery import plot_errors, plot_free_energy
-    from boltzkit.storage import replacing
 
-    figure = Figure(figsize=(10, 3.8), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    plot_free_energy(result, left)
-    plot_errors(result, right)
-    with replacing(path) as draft:
-        figure.savefig(draft)
+    with drawing(path, 10, 3.8) as figure:
+        left, right = figure.subplots(1, 2)
+        plot_free_energy(result, left)
+        plot_errors(result, right)

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from boltzkit.cli.common import AsJson, DeviceName, Force, Seed, Threads, finish
-from boltzkit.cli.nmf import Folder, Loss, new_figure, read_loss, require_outputs, save_figure
+from boltzkit.cli.common import AsJson, DeviceName, Force, Seed, Threads, finish, require_outputs
+from boltzkit.cli.nmf import Folder, Loss, read_loss
 
 
 def run(
@@ -59,14 +59,14 @@ def _source_names(examples: list[Path], components: int) -> list[str]:
 def draw(result: Any, rate: int, sources: list[str] | None, path: Path) -> None:
     import numpy as np
 
-    from boltzkit.report.factors import plot_traces
+    from boltzkit.report.factors import figure_size, plot_traces
+    from boltzkit.report.figures import drawing
 
     labels = sources and np.repeat(sources, len(result.spectra) // len(sources)).tolist()
-    figure = new_figure(len(result.spectra))
-    left, right = figure.subplots(1, 2, width_ratios=[1, 2])
     hertz = np.fft.rfftfreq(result.window, 1 / rate)
-    plot_traces(result.spectra[:, 1:], left, positions=hertz[1:], sources=labels, decibels=True)
-    left.set(title="Spectra (top 60 dB)", xlabel="Frequency (Hz)", xscale="log")
-    plot_traces(np.sqrt(result.activations.T), right, positions=result.centres() / rate, sources=labels)
-    right.set(title="Activations (amplitude)", xlabel="Time (s)", ylabel="")
-    save_figure(figure, path)
+    with drawing(path, *figure_size(len(result.spectra))) as figure:
+        left, right = figure.subplots(1, 2, width_ratios=[1, 2])
+        plot_traces(result.spectra[:, 1:], left, positions=hertz[1:], sources=labels, decibels=True)
+        left.set(title="Spectra (top 60 dB)", xlabel="Frequency (Hz)", xscale="log")
+        plot_traces(np.sqrt(result.activations.T), right, positions=result.centres() / rate, sources=labels)
+        right.set(title="Activations (amplitude)", xlabel="Time (s)", ylabel="")

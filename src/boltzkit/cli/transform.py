@@ -28,7 +28,7 @@ def run(
     import numpy as np
     import pandas as pd
 
-    from boltzkit.cli.work import inputs, models, outputs
+    from boltzkit.cli.work import inputs, labels, models, outputs
     from boltzkit.io.errors import counted
 
     outputs.require_for_results(output, force)
@@ -40,7 +40,7 @@ def run(
     else:
         stem = "hidden" if hasattr(model, "visible_") else "component"
         compute, names = model.transform, [f"{stem}{at}" for at in range(model.n_components_)]
-    parts = [compute(inputs.without_unseen(piece, schema.labels, skip_unseen)) for piece in found.pieces()]
+    parts = [compute(labels.without_unseen(piece, schema.labels, skip_unseen)) for piece in found.pieces()]
     outputs.write_results(output, pd.DataFrame(np.concatenate(parts), columns=names, copy=False), found)
     facts = {"output": output, "key": found.data.key, "n_rows": found.n_rows, "n_features": len(names)}
     finish(as_json, facts, f"Wrote {counted(len(names), 'feature')} of {counted(found.n_rows, 'row')} to {output}.")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import scipy.special
 from array_api_compat import array_namespace, device
+from scipy.sparse import issparse
 
 Array = Any
 """An array of any library that array-api-compat knows."""
@@ -21,6 +22,11 @@ def namespace(array: Array) -> Any:
 def like(values: Any, model: Array) -> Array:
     """`values` with the library, type and device of `model`."""
     return namespace(model).asarray(values, dtype=model.dtype, device=device(model))
+
+
+def dense(values: Any) -> Any:
+    """A SciPy sparse matrix as an array, and anything else as it is."""
+    return values.toarray() if issparse(values) else values
 
 
 def special(array: Array) -> Any:

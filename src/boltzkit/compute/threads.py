@@ -14,6 +14,8 @@ from typing import Any
 import joblib
 from threadpoolctl import ThreadpoolController
 
+from boltzkit.compute.checks import JOBS
+
 _MOST_THREADS = 256
 
 
@@ -29,8 +31,7 @@ def _pool() -> ThreadPoolExecutor:
 
 def count_threads(n_jobs: int | None) -> int:
     """Read `n_jobs`: None and -1 mean every usable core, -2 all but one."""
-    if n_jobs == 0:
-        raise ValueError("n_jobs=0 means nothing: give a number of threads, or -1 for every core.")
+    JOBS.require("n_jobs", n_jobs)
     if n_jobs is None or n_jobs < 0:
         return max(1, _usable_cores() + 1 + (n_jobs or -1))
     return min(n_jobs, _MOST_THREADS)

@@ -130,7 +130,10 @@ class Delimited:
             line = "\n" + self.text[header.start : header.end]
             copies = (row for row in self._rows() if row.cells == header.cells)
             if self.text.find(line, header.end - 1) > 0 and (copy := next(copies, None)):
-                raise Refusal(f"Row {copy.number:,} repeats the header, as where files were joined. Delete that row.")
+                raise Refusal(
+                    f"Row {copy.number:,} repeats the header, as where files were joined. "
+                    "Delete that row or, if there is no header, set the header option."
+                )
 
     def _without_blank_rows(self) -> str:
         rest = self.text[self.sample[0].start : len(self.text) - self.text.endswith("\n")]

@@ -21,7 +21,7 @@ _SUFFIXES = {
     "picture": ".jpg .jpeg .bmp .gif .tif .tiff .pbm .pgm .ppm .webp",
     "pickle": ".pkl .pickle .joblib .pt .pth",
     "foreign": ".xls .xlsb .ods .numbers .json .jsonl .xml .html .zip .tar .bz2 .xz .zst .rds .rdata .arff .h5ad "
-    ".mtx .svm .libsvm .sto .stk .fastq .fq .vcf",
+    ".mtx .svm .libsvm .sto .stk .aln .fastq .fq .vcf",
 }
 _FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 _LIBRARIES = {"xlsx": "openpyxl", "parquet": "pyarrow.parquet", "hdf5": "h5py"}

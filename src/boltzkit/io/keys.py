@@ -1,9 +1,12 @@
 """Chooses among the arrays, sheets or subfolders of a file."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from typing import Any
 
 from boltzkit.io.errors import Refusal, listed
+
+Loaders = dict[str, Callable[[], Any]]
 
 
 def choose_key(names: Collection[str], key: str | None, prefer: str | None, noun: str) -> str:

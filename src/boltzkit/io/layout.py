@@ -14,6 +14,7 @@ from boltzkit.io.records import Record
 
 _MOST_COLUMNS_TO_JUDGE = 200
 _MOST_TITLES = 30
+_MOSTLY_DATA = 0.9
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,9 @@ class _Sample:
     def is_header(self, at: int, hints: Hints) -> bool:
         row, body = self.cells[at], self.cells[at + 1 :]
         numeric = self.numbers[at + 1 :].sum(0) > self.words[at + 1 :].sum(0)
-        if (numeric & self.words[at]).any():  # joined files repeat their header
-            body = body[(body != row).any(1)]
+        differs = (body != row).any(1)
+        if (numeric & self.words[at]).any() or (self.width > 2 and differs.sum() > _MOSTLY_DATA * len(body)):
+            body = body[differs]  # joined files repeat their header
         recurs = (body == row).any(0) & self.filled[at]
         if hints.like and len(hints.like) == self.width:
             labels = list(hints.like.values())

@@ -2,6 +2,7 @@
 
 import math
 import os
+from typing import Any
 
 from boltzkit.io.errors import Refusal
 
@@ -30,6 +31,11 @@ def check_array(shape: tuple[int, ...], itemsize: int) -> None:
             f"Its content would take {size / 2**30:,.1f} GiB of memory; the limit here is {most / 2**30:,.1f} GiB. "
             "Training streams larger .npy, HDF5 and Parquet files."
         )
+
+
+def check_sparse(shape: Any) -> None:
+    check_columns(int(shape[1]))
+    check_array((int(shape[0]),), 8)
 
 
 def _memory() -> int:

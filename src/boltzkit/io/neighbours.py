@@ -4,19 +4,13 @@ import threading
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from boltzkit.compute.jit import kernel
+from boltzkit.compute.simd import count_ones
 from boltzkit.compute.threads import count_threads, for_each_slice
 
 _PLANES = 5  # the bits of a code that one pass compares: enough for proteins
 _TILE = 256
-
-
-@intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @kernel
@@ -40,7 +34,7 @@ def _compare_tile(tiles: Any, copies: Any, own: int, most: int, differ: Any, dis
                         differ[j] |= low | (d ^ planes[3, j]) | (e ^ planes[4, j])
                 nearest = most + 1
                 for j in range(_TILE):
-                    distance[j] += _count_bits(differ[j])
+                    distance[j] += count_ones(np.int64(differ[j]))
                     nearest = min(nearest, distance[j])
                 if nearest > most:
                     break

@@ -14,6 +14,7 @@ from boltzkit.io.cells import respell
 from boltzkit.io.data import Data, Hints, Like
 from boltzkit.io.delimited import Delimited
 from boltzkit.io.errors import Refusal, naming, quoted
+from boltzkit.io.flattening import Flattening
 from boltzkit.io.formats import format_of, is_gzipped
 from boltzkit.io.images import read_images
 from boltzkit.io.keys import require_no_key
@@ -31,6 +32,10 @@ _REFUSED = {
     "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat, HDF5 or FASTA.",
     **dict.fromkeys(("png", "picture"), "It is one image. Give the folder that holds the images."),
 }
+_FOREIGN_TEXT = re.compile(
+    r"(?P<Clustal>CLUSTAL\b)|(?P<Stockholm># STOCKHOLM \d)|(?P<MatrixMarket>%%MatrixMarket)"
+    r"|(?P<Weka>(?:%.*+\n|\n)*+(?i:@relation) )|(?P<LIBSVM>(?:[-+]?[\d.]++(?: [1-9]\d*+:[-+.\deE]++){2,}+ *+\n){2})"
+)
 
 
 def read(
@@ -152,6 +157,8 @@ def _read_file(path: Path, key: str | None, prefer: str | None, hints: Hints) ->
     text, notes = read_text(path, hints.encoding)
     if form in ("fasta", "a2m") or (form in ("txt", None) and re.match(r"\s*>.*\n[A-Za-z.-]+ *\n", text)):
         return read_fasta(text, hints.like, has_insertions=form == "a2m")
+    if not hints.separator and (foreign := _FOREIGN_TEXT.match(text)):
+        raise Refusal(f"It looks like a {foreign.lastgroup} file. {_REFUSED['foreign']}")
     if not (hints.header or hints.labels) and (bits := _bit_strings(text)) is not None:
         return Data(bits, "array", notes=["each digit is a column"])
     data = read_table(_delimited(text, form, hints))
@@ -174,14 +181,14 @@ def _as_rows(values: Any, form: str | None) -> Data:
     if values.dtype.kind == "c":
         raise Refusal("It holds complex numbers. Save their magnitudes, or their real and imaginary parts.")
     if values.dtype.names and values.ndim == 1 and all(values.dtype[name].shape == () for name in values.dtype.names):
-        arrays.Flattening.of((len(values), len(values.dtype.names)))
+        Flattening.of((len(values), len(values.dtype.names)))
         return Data(
             pd.DataFrame({name: _native(values[name]) for name in values.dtype.names}), "table", has_header=True
         )
     notes = []
     if form == "mat" and values.ndim > 2 and values.shape[0] == values.shape[1] != values.shape[-1]:
         values, notes = np.moveaxis(values, -1, 0), ["the last axis counts the images"]
-    rows = arrays.Flattening.of(values.shape)
+    rows = Flattening.of(values.shape)
     if not isinstance(values, np.ndarray):
         return Data(values, "array", notes=["sparse"])
     if values.dtype.kind not in "buif":

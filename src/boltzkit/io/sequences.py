@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boltzkit.compute.checks import SHARE
 from boltzkit.io import limits
 from boltzkit.io.data import Data, Like
 from boltzkit.io.errors import Refusal, counted, quoted
@@ -103,8 +104,7 @@ def sequence_weights(values: Any, identity: float = 0.8, *, n_jobs: int | None =
     """
     from boltzkit.io.neighbours import count_neighbours
 
-    if not 0 <= identity <= 1:
-        raise ValueError(f"identity must lie between 0 and 1, not {identity}.")
+    SHARE.require("identity", identity)
     if np.ndim(values) != 2 or 0 in np.shape(values):
         raise ValueError("Weights need a table with a row for each sequence and a column for each site.")
     codes = [pd.factorize(site, use_na_sentinel=False)[0] for _, site in pd.DataFrame(values).items()]

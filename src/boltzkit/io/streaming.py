@@ -10,7 +10,9 @@ import numpy as np
 from boltzkit.io import arrays, parquet
 from boltzkit.io.data import describe
 from boltzkit.io.errors import naming, parsing
+from boltzkit.io.flattening import Flattening
 from boltzkit.io.formats import format_of, is_gzipped, library_for
+from boltzkit.io.hdf5 import hdf5_items, require_own_storage
 from boltzkit.io.keys import choose_key, require_no_key
 from boltzkit.storage import PathLike
 
@@ -77,7 +79,7 @@ def open_rows(path: PathLike, *, key: str | None = None, prefer: str | None = "t
 def _array_source(path: Path, stored: Any) -> RowSource | None:
     if stored.dtype.kind not in "buif":
         return None
-    rows = arrays.Flattening.of(stored.shape)
+    rows = Flattening.of(stored.shape)
 
     def read(start: int, stop: int) -> np.ndarray:
         block = stored[start:stop]
@@ -95,12 +97,12 @@ def _open_npy(path: Path) -> RowSource | None:
 
 
 def _open_hdf5(path: Path, key: str | None, prefer: str | None) -> RowSource | None:
-    items = arrays.hdf5_items(library_for("hdf5").File(path, "r"))  # the file closes with its last data set
+    items = hdf5_items(library_for("hdf5").File(path, "r"))  # the file closes with its last data set
     key = choose_key(items, key, prefer, "array")
     dataset = items[key]
     if "MATLAB_class" in dataset.attrs or (source := _array_source(path, dataset)) is None:
         return None
-    arrays.require_own_storage(dataset)
+    require_own_storage(dataset)
     source.key = key
     if dataset.chunks and dataset.chunks[0] > 1:
         source.edges = np.arange(0, len(source), dataset.chunks[0])

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
+
 
 def tile(
     rows: Any,
@@ -33,7 +35,7 @@ def tile(
     ndarray of float32, of shape (height, width) or (height, width, 3)
         The values are not rescaled.
     """
-    rows = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, np.float32)
+    rows = np.asarray(dense(rows), np.float32)
     if rows.ndim < 2 or not rows.size:
         raise ValueError(f"A picture needs at least one row of pixels, and the shape is {rows.shape}.")
     n_pixels, side = rows[0].size, math.isqrt(rows[0].size)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
 from boltzkit.compute.device import Device
 from boltzkit.nmf.cells import Cells
 from boltzkit.nmf.kernels.dense import BETAS, DenseKernel
@@ -75,7 +76,7 @@ class Settings:
         if cells.is_sparse and (place.device.is_numpy or self.is_quadratic(cells)):
             placed = [place.put_cells(side.values) for side in sides]
         else:
-            values = place.put_cells(cells.values.toarray() if cells.is_sparse else cells.values)
+            values = place.put_cells(dense(cells.values))
             placed = [values, values.T]
         if self.is_quadratic(cells):
             return [GramSweep(values, side, place) for values, side in zip(placed, sides, strict=False)]

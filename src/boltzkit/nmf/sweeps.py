@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from boltzkit.compute.arrays import Array, fused, namespace
+from boltzkit.compute.arrays import Array, dense, fused, namespace
 from boltzkit.compute.device import Device
 from boltzkit.compute.threads import for_each_slice
 from boltzkit.nmf.cells import TILE, Cells
@@ -106,7 +106,7 @@ class TileSweep:
 
     def _read(self, tile: Any, own: Array) -> Array:
         xp = namespace(own)
-        tile = tile.toarray() if sparse.issparse(tile) else tile
+        tile = dense(tile)
         tile = xp.astype(tile, xp.result_type(tile.dtype, own.dtype), copy=False) / self._cells.scale
         tile = xp.astype(tile, own.dtype, copy=False)
         return xp.maximum(tile, constant(self._cells.floor / self._cells.scale, own)) if self._cells.floor else tile

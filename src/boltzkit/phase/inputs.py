@@ -1,10 +1,11 @@
 """Checks of what the user gives, and the scaling that makes the result independent of its units."""
 
-import numbers
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+
+from boltzkit.compute.arrays import dense
+from boltzkit.compute.checks import COUNT, NONE, one_of, real, whole
 
 METHODS = ("vamp", "block-vbem", "vbem")
 MOST_UNKNOWNS = 32_768
@@ -13,7 +14,7 @@ MOST_UNKNOWNS = 32_768
 def as_numbers(values: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Remove those measurements from A and y.")
-    array = values.toarray() if sparse.issparse(values) else np.asarray(values)
+    array = np.asarray(dense(values))
     if array.dtype.kind not in "biufc":
         raise ValueError(f"{name} must hold numbers; got {array.dtype}.")
     return array
@@ -54,13 +55,10 @@ def column_peaks(y: np.ndarray, intensities: bool) -> np.ndarray:
 
 
 def check_options(method: str, tol: float | None, max_iter: int, restarts: int) -> None:
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(map(repr, METHODS))}; got {method!r}.")
-    if tol is not None and not (isinstance(tol, numbers.Real) and 0 <= tol <= 0.01):
-        raise ValueError(f"tol must be between 0 and 0.01; got {tol!r}.")
-    for name, value, least in (("max_iter", max_iter, 1), ("restarts", restarts, 0)):
-        if not isinstance(value, numbers.Integral) or value < least:
-            raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+    one_of(*METHODS).require("method", method)
+    (NONE | real(lambda x: 0 <= x <= 0.01, "from 0 to 0.01")).require("tol", tol)
+    COUNT.require("max_iter", max_iter)
+    whole(0).require("restarts", restarts)
 
 
 def scaled_patterns(patterns: np.ndarray) -> tuple[np.ndarray, float]:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
 from boltzkit.compute.device import Device, host
 from boltzkit.compute.product import round_up
 from boltzkit.compute.random import derive
@@ -19,7 +20,7 @@ from boltzkit.rbm.kernels.compiled_model import CompiledModel
 from boltzkit.rbm.kernels.updater import KernelUpdater
 from boltzkit.rbm.kernels.walker import GROUP
 from boltzkit.rbm.model import PARAMETERS, Model
-from boltzkit.rbm.rows import States, dense
+from boltzkit.rbm.rows import States
 from boltzkit.rbm.shared_updater import SharedUpdater
 from boltzkit.rbm.update import Learner, Rule, Updater
 

@@ -11,6 +11,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
+from boltzkit.compute.arrays import dense
+from boltzkit.compute.checks import COUNT, NONE, one_of, whole
 from boltzkit.compute.random import derive, root_key
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm import likelihood, sampling
@@ -25,8 +27,7 @@ from boltzkit.rbm.gaps import Completer, Completion
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.partition import LogPartition, annealed_log_partition, exact_log_partition
 from boltzkit.rbm.pseudo import pseudo_log_likelihood
-from boltzkit.rbm.rows import Rows, binarised, dense
-from boltzkit.rbm.settings import require_whole
+from boltzkit.rbm.rows import Rows, binarised
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
 _draw_lock = threading.Lock()
@@ -90,7 +91,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
         """Each row after `n_steps` sweeps of block Gibbs sampling."""
-        require_whole("n_steps", n_steps, 1)
+        COUNT.require("n_steps", n_steps)
         fitted, table, rows = self._read(v, "gibbs")
         model, key, states = fitted.scaled.model, self._next_key(), fitted.states(rows)
         model.require_normalisable()
@@ -121,10 +122,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         n_steps : int, optional
             The length of the annealing, or of the burn-in.
         """
-        require_whole("n_samples", n_samples, 1)
-        require_whole("n_steps", 1 if n_steps is None else n_steps, 1)
-        if method not in sampling.METHODS:
-            raise ValueError(f"method must be one of {sampling.METHODS}; got {method!r}.")
+        COUNT.require("n_samples", n_samples)
+        (NONE | COUNT).require("n_steps", n_steps)
+        one_of(*sampling.METHODS).require("method", method)
         fitted, engine = self._current(), self._engine()
         (model, sigma), key = fitted.scaled, self._next_key()
         model.require_normalisable()
@@ -147,7 +147,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         By default a number gets its mean, and a label or bit its most probable value. With `n_draws`, the
         result is a list of that many tables, each a random draw.
         """
-        require_whole("n_draws", 1 if n_draws is None else n_draws, 1)
+        (NONE | COUNT).require("n_draws", n_draws)
         fitted, table, rows = self._read(X)
         decoder, key = fitted.decoder, self._next_key() if n_draws else 0
         numbers = np.zeros((n_draws or 1, len(rows), table.n_columns))
@@ -227,8 +227,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         if n_chains is None and n_steps is None:
             found = self._log_partition(fitted)
         else:
-            require_whole("n_chains", 2 if n_chains is None else n_chains, 2)
-            require_whole("n_steps", 1 if n_steps is None else n_steps, 1)
+            (NONE | whole(2)).require("n_chains", n_chains)
+            (NONE | COUNT).require("n_steps", n_steps)
             with serial_blas():
                 found = fitted.anneal(self._engine(), self._key, n_chains or 128, n_steps)
         offset = fitted.energy_offset

@@ -15,13 +15,13 @@ from boltzkit.compute.random import root_key
 from boltzkit.compute.ranks import join
 from boltzkit.compute.threads import count_threads, serial_blas
 from boltzkit.rbm import persistence, stream
+from boltzkit.rbm.chunks import learn_chunk
 from boltzkit.rbm.columns.choose import fit_encoding
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.feed import Feed, Shuffled
+from boltzkit.rbm.feed import Feed
 from boltzkit.rbm.fitted import Fitted, Parameters, publish
-from boltzkit.rbm.monitor import Monitor
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.policy import Policy
 from boltzkit.rbm.recipe import Recipe
@@ -32,7 +32,6 @@ from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
-_GROWTH_WORTH_A_RECORD = 0.1
 _STATE = ("_key", "_draws", "trials_")
 _CHOICES = (
     *("n_components", "method", "k", "n_chains", "batch_size", "optimizer"),
@@ -114,15 +113,7 @@ class TrainableRBM(RBMParameters):
                 training = self._starter(encoding, key)(recipe, rows)
             else:
                 training.see(rows)
-            trainer = Trainer(training, rows, engine)
-            trainer.feed = Shuffled(trainer.rows, training.draws_for(rows))
-            for _ in trainer.advance():
-                pass
-            training.gap_values = None
-            # Chunks may be too small to be worth this each time.
-            if (share := 1 - training.history.get("epoch", [0])[-1] / training.epoch) > _GROWTH_WORTH_A_RECORD:
-                trainer.drop_anchors(min(1.0, 4 * share))
-                Monitor(trainer).record()
+            learn_chunk(training, rows, engine)
         self._publish(training, encoding, key, self.trials_ if resuming else [])
         return self
 

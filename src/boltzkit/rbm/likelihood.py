@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.gaps import Completer
 from boltzkit.rbm.model import Base, Model
-from boltzkit.rbm.rows import States, dense
+from boltzkit.rbm.rows import States
 
 
 def log_masses(engine: Engine, model: Model, base: Base | None, states: States, patient: bool = True) -> np.ndarray:

@@ -90,7 +90,7 @@ def plain_training(training: Training | None) -> dict[str, Any] | None:
     learner = training.learner
     model = {name: learner.parameter(name) for name in PARAMETERS}
     return {
-        **_fields(training, "updater"),
+        **_fields(training, "updater", "reservoir"),
         "recipe": asdict(training.recipe),
         "balancing": _fields(training.balancing),
         "learner": {**_fields(learner), "model": model},

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.compute.random import generator
+from boltzkit.rbm.anchors import drop_anchors
 from boltzkit.rbm.annealing import sweep_cost
 from boltzkit.rbm.atlas import CHARTING_SWEEPS, chart
-from boltzkit.rbm.balance import balance_if_due
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.feed import updates_an_epoch
 from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
+from boltzkit.rbm.modes.balance import balance_if_due
 from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows, States
@@ -57,7 +58,7 @@ class Verdict(NamedTuple):
 def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
     training, engine = trainer.training, trainer.engine
     model, sigma = training.result()
-    atlas = chart(engine, model, trainer.drop_anchors())
+    atlas = chart(engine, model, drop_anchors(trainer))
     log_z = exact_log_partition(engine, model, most_terms=work / 20)
     log_z = log_z or annealed_log_partition(engine, model, atlas, training.key, n_chains=64, most_work=work)
 

@@ -4,10 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
 from boltzkit.compute.random import row_keys
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model, Moves
-from boltzkit.rbm.rows import States, dense
+from boltzkit.rbm.rows import States
 from boltzkit.rbm.units import Layer
 
 _GRID_STEP = 0.75

@@ -11,6 +11,7 @@ Schedule = float | list[float]
 """A number, or one for each epoch, of which the last holds from then on."""
 
 DECAYS = ("linear", "inverse_sqrt", "none")
+UNLIMITED_EPOCHS = 10**12
 _WARM_UP = 0.02
 _L1_RAMP, _L1_RAMP_UPDATES = 0.3, 3000
 _UPDATES_AT_FULL_RATE = 1000  # of "inverse_sqrt"
@@ -52,8 +53,9 @@ class Recipe:
         return self.n_temperatures if self.method == "tempering" else 1
 
     @property
-    def keeps_chains(self) -> bool:
-        return self.method in ("pcd", "tempering")
+    def is_endless(self) -> bool:
+        """Whether it is for `partial_fit`, which may stop at any time."""
+        return self.n_iter == UNLIMITED_EPOCHS and not self.max_time
 
     @property
     def n_kept_chains(self) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from boltzkit.compute.arrays import dense
 from boltzkit.compute.random import generator, uniform_by_content
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.units import Bernoulli, Layer
@@ -18,10 +19,6 @@ _SMALL_ENOUGH_TO_COPY = 2**25  # bytes
 
 def as_is(values: np.ndarray) -> np.ndarray:
     return values
-
-
-def dense(values: Any) -> np.ndarray:
-    return values.toarray() if sparse.issparse(values) else values
 
 
 def readable(units: np.ndarray) -> np.ndarray:

@@ -1,21 +1,19 @@
 """Checks the estimator's parameters, and makes a first recipe from them and the data's size."""
 
 import math
-import numbers
-from collections.abc import Callable
 from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.checks import AUTO, COUNT, FLAG, NONE, NOT_NEGATIVE, POSITIVE, SHARE, Check, one_of, real, whole
 from boltzkit.compute.product import PANEL, round_up
 from boltzkit.rbm.parameters import RBMParameters
-from boltzkit.rbm.recipe import DECAYS, Recipe, Schedule
+from boltzkit.rbm.recipe import DECAYS, UNLIMITED_EPOCHS, Recipe, Schedule
 from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
 METHODS = ("pcd", "cd", "gibbs", "tempering")
 MOST_WEIGHTS = 1_000_000_000
-UNLIMITED_EPOCHS = 10**12
 _BATCH = 100
 _CHAIN_LIFETIME = 200
 _ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
@@ -24,81 +22,38 @@ _FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
 _MOST_SPARSITY_GAIN = 500.0
 _LONGEST_SCHEDULE = 10_000
 
-Check = tuple[Callable[[Any], bool], str]
-
 
 def is_auto(value: Any) -> bool:
     return isinstance(value, str) and value == "auto"
 
 
-def _is_number(value: Any, kind: type = numbers.Real) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool) and math.isfinite(value)  # type: ignore[arg-type]
-
-
-def _one_of(*choices: Any) -> Check:
-    words = "one of " + ", ".join(map(repr, choices))
-    return lambda value: isinstance(value, str | bool | np.bool_) and value in choices, words
-
-
-def _whole(least: int) -> Check:
-    return lambda value: _is_number(value, numbers.Integral) and value >= least, f"a whole number from {least} up"
-
-
-def _real(test: Callable[[float], bool], words: str) -> Check:
-    return lambda value: _is_number(value) and test(value), f"a number {words}"
-
-
 def _schedule(check: Check) -> Check:
     def test(value: Any) -> bool:
-        if callable(value) or check[0](value):
+        if callable(value) or check.accepts(value):
             return True
-        return np.ndim(value) <= 1 and np.size(value) > 0 and all(map(check[0], np.ravel(value).tolist()))
+        return np.ndim(value) <= 1 and np.size(value) > 0 and all(map(check.accepts, np.ravel(value).tolist()))
 
-    return test, f"{check[1]}, a list with one for each epoch, or a function of the epoch"
-
-
-def _or(other: str | None, check: Check) -> Check:
-    return (
-        lambda value: (value is None if other is None else is_auto(value)) or check[0](value),
-        f"{other!r} or {check[1]}",
-    )
+    return Check(test, f"{check.words}, a list with one for each epoch, or a function of the epoch")
 
 
-_FLAG = _one_of(True, False)
-_POSITIVE, _NOT_NEGATIVE = _real(lambda x: x > 0, "above 0"), _real(lambda x: x >= 0, "from 0 up")
-_NOT_ZERO: Check = lambda value: _is_number(value, numbers.Integral) and value != 0, "a whole number other than 0"
-_SHARE = _real(lambda x: 0 <= x < 1, "in [0, 1)")
-_CHECKS: dict[str, Check] = {
-    **{name: _or("auto", _whole(1)) for name in ("n_components", "k", "n_chains", "batch_size", "n_iter")},
-    "n_temperatures": _whole(2),
-    "hidden": _one_of(*HIDDEN_TYPES),
-    "method": _one_of("auto", *METHODS),
-    "optimizer": _one_of("auto", "sgd", "adam"),
-    "learning_rate": _or("auto", _schedule(_NOT_NEGATIVE)),
-    "sigma_learning_rate": _or("auto", _schedule(_NOT_NEGATIVE)),
-    "learning_rate_decay": _one_of("auto", *DECAYS),
-    "momentum": _schedule(_SHARE),
-    "averaging": _real(lambda x: 0 <= x <= 1, "in [0, 1]"),
-    "max_time": _or(None, _POSITIVE),
-    "weight_decay": _NOT_NEGATIVE,
-    "l1": _or("auto", _NOT_NEGATIVE),
-    "sparsity_target": _or(None, _real(lambda x: 0 < x < 1, "between 0 and 1")),
-    "sparsity_cost": _or("auto", _NOT_NEGATIVE),
-    "min_sigma": _POSITIVE,
-    "early_stopping": _one_of("auto", True, False),
-    "n_jobs": _or(None, _NOT_ZERO),
-    "discriminative_weight": _or("auto", _NOT_NEGATIVE),
-    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start", "distributed"), _FLAG),
+_CHECKS = {
+    **dict.fromkeys(("n_components", "k", "n_chains", "batch_size", "n_iter"), AUTO | COUNT),
+    **dict.fromkeys(("learning_rate", "sigma_learning_rate"), AUTO | _schedule(NOT_NEGATIVE)),
+    **dict.fromkeys(("l1", "sparsity_cost", "discriminative_weight"), AUTO | NOT_NEGATIVE),
+    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start", "distributed"), FLAG),
+    "n_temperatures": whole(2),
+    "hidden": one_of(*HIDDEN_TYPES),
+    "method": one_of("auto", *METHODS),
+    "optimizer": one_of("auto", "sgd", "adam"),
+    "learning_rate_decay": one_of("auto", *DECAYS),
+    "momentum": _schedule(real(lambda x: 0 <= x < 1, "in [0, 1)")),
+    "averaging": SHARE,
+    "max_time": NONE | POSITIVE,
+    "weight_decay": NOT_NEGATIVE,
+    "sparsity_target": NONE | real(lambda x: 0 < x < 1, "between 0 and 1"),
+    "min_sigma": POSITIVE,
+    "early_stopping": one_of("auto", True, False),
 }
-
-
-def require(name: str, value: Any, check: Check) -> None:
-    if not check[0](value):
-        raise ValueError(f"{name} must be {check[1]}; got {value!r}.")
-
-
-def require_whole(name: str, value: Any, least: int) -> None:
-    require(name, value, _whole(least))
 
 
 def checked(parameters: dict[str, Any]) -> dict[str, Any]:
@@ -106,13 +61,13 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     settings = {"discriminative_weight": 0.0, **parameters}
     for name, value in parameters.items():
         if name in _CHECKS and value is not getattr(RBMParameters, name, ...):  # a default needs no check
-            require(name, value, _CHECKS[name])
+            _CHECKS[name].require(name, value)
     for name in ("learning_rate", "sigma_learning_rate", "momentum"):
         value = settings[name]
         if callable(value):
             epochs = _LONGEST_SCHEDULE if is_auto(settings["n_iter"]) else settings["n_iter"]
             value = [value(epoch) for epoch in range(epochs)]
-            require(name, value, _CHECKS[name])
+            _CHECKS[name].require(name, value)
         settings[name] = value if is_auto(value) else np.asarray(value, float).tolist()
     if settings["sparsity_target"] is not None and settings["hidden"] != "bernoulli":
         raise ValueError(
@@ -170,7 +125,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
         # Whoever gives both the method and the rate gets the textbook algorithm.
-        balancing=(is_auto(settings["method"]) or is_auto(settings["learning_rate"])) and not streaming,
+        balancing=is_auto(settings["method"]) or (is_auto(settings["learning_rate"]) and not streaming),
+        tethering_lag=0.0 if streaming else Recipe.tethering_lag,
         max_time=None if streaming else settings["max_time"],
     )
 
@@ -200,8 +156,7 @@ def _sampler_settings(settings: dict[str, Any], method: str, batch_size: int) ->
 
 def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streaming: bool) -> Recipe:
     """Earlier automatic choices stand, and all that the user gives is obeyed."""
-    was_streaming = old.n_iter == UNLIMITED_EPOCHS and not old.max_time
-    if streaming != was_streaming:
+    if streaming != old.is_endless:
         keeps_sampler = is_auto(settings["method"])
         old = replace(fresh, method=old.method, k=old.k, n_chains=old.n_chains) if keeps_sampler else fresh
     automatic = [field.name for field in fields(Recipe) if is_auto(settings.get(field.name, settings["method"]))]

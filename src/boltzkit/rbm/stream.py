@@ -41,7 +41,7 @@ def _rows_a_load(source: Any) -> int:
     return int(np.clip(LOAD_BYTES * source.shape[0] // source.nbytes, 1, _MOST_ROWS_A_LOAD))
 
 
-def _pieces(source: Any) -> Iterator[Any]:
+def pieces_of(source: Any) -> Iterator[Any]:
     """The whole source in order, cut where that is cheap."""
     cuts, edges = np.arange(0, source.shape[0], _rows_a_load(source)), getattr(source, "edges", None)
     if edges is not None and len(edges) >= len(cuts) / _LOADS_THAT_FIT_IN_MEMORY:
@@ -49,11 +49,11 @@ def _pieces(source: Any) -> Iterator[Any]:
     return (source[start:stop] for start, stop in itertools.pairwise([*cuts.tolist(), source.shape[0]]))
 
 
-def _picked(piece: Any, rows: np.ndarray) -> Any:
-    return piece.iloc[rows] if isinstance(piece, pd.DataFrame) else np.asarray(piece[rows])
+def take(piece: Any, rows: np.ndarray) -> Any:
+    return piece.iloc[rows] if isinstance(piece, pd.DataFrame) else piece[rows]
 
 
-def _joined(parts: list[Any]) -> Any:
+def joined(parts: list[Any]) -> Any:
     return pd.concat(parts, ignore_index=True) if isinstance(parts[0], pd.DataFrame) else np.concatenate(parts)
 
 
@@ -61,10 +61,10 @@ def survey(source: Any, visible: Any, key: int) -> tuple[Any, Any]:
     """In one pass: a random sample of the rows, and the same with rows for every label and extreme value."""
     share, random = _rows_a_load(source) / source.shape[0], generator(key, "survey")
     sample, witnesses, record = [], [], _Record(source.shape[1], visible)
-    for piece in _pieces(source):
-        sample.append(_picked(piece, np.flatnonzero(random.random(len(piece)) < share)))
-        witnesses.append(_picked(piece, record.news(Table(piece))))
-    return _joined(sample), _joined(sample + witnesses)
+    for piece in pieces_of(source):
+        sample.append(take(piece, np.flatnonzero(random.random(len(piece)) < share)))
+        witnesses.append(take(piece, record.news(Table(piece))))
+    return joined(sample), joined(sample + witnesses)
 
 
 class _Record:
@@ -117,7 +117,7 @@ class Stream:
         with tempfile.TemporaryFile() as file:
             dtype: type = np.float64 if encoding.bins or not encoding.layer.is_discrete else np.float32
             dtype = np.uint8 if (first := self._encode(source[0:1]).values.dtype) in (bool, np.uint8) else dtype
-            for rows in map(self._encode, _pieces(source)):
+            for rows in map(self._encode, pieces_of(source)):
                 if dtype is np.uint8 and rows.values.dtype != first:  # gaps have turned up
                     raise ValueError("The file's whole numbers have gaps in places. Store them as floats to stream it.")
                 file.write(np.ascontiguousarray(rows.values, dtype).data)

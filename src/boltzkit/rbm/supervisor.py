@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from boltzkit.compute.progress import deferred_interrupt, progress_bar
-from boltzkit.rbm.balance import balance_if_due
+from boltzkit.rbm.anchors import drop_anchors
 from boltzkit.rbm.feed import Feed
+from boltzkit.rbm.modes.balance import balance_if_due
+from boltzkit.rbm.modes.polish import polish_if_due
+from boltzkit.rbm.modes.rebuild import rebuild_if_due
 from boltzkit.rbm.monitor import Monitor
 from boltzkit.rbm.policy import Policy
-from boltzkit.rbm.polish import polish_if_due
-from boltzkit.rbm.rebuild import rebuild_if_due
-from boltzkit.rbm.settings import UNLIMITED_EPOCHS
+from boltzkit.rbm.recipe import UNLIMITED_EPOCHS
 from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
 
@@ -71,7 +72,7 @@ class Supervisor:
         if trainer := self.final or self.policy.best:
             trainer.training.is_trial = trainer is not self.final
             trainer.remember_gaps()
-            trainer.drop_anchors()
+            drop_anchors(trainer)
             self.publish(trainer)
             if save:
                 save()

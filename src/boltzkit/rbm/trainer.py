@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from boltzkit.compute.random import derive, generator
+from boltzkit.compute.random import derive
 from boltzkit.compute.threads import serial_blas
-from boltzkit.rbm.annealing import resample
-from boltzkit.rbm.atlas import N_ANCHORS, far_apart
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.feed import Batches, Feed, Shuffled, updates_an_epoch
@@ -18,15 +16,14 @@ from boltzkit.rbm.model import Base
 from boltzkit.rbm.recipe import at_epochs, betas_of
 from boltzkit.rbm.rows import Rows, readable
 from boltzkit.rbm.shared_updater import own_rows
-from boltzkit.rbm.training import Scaled, Training
+from boltzkit.rbm.training import Training
 from boltzkit.rbm.update import LEARNED, SQUARE_DECAY, Run, Updater
 
 _WORK_A_RUN = 3e8  # between chances to look at the clock, the keyboard and the parameters
 _UPDATES_A_ROUND = 500
 _UPDATES_A_CAREFUL_RUN, UPDATES_A_WATCHED_RUN = 8, 50
 _UPDATES_A_SPARSE_RUN = 20
-_SWEEPS_TO_FILL_GAPS, _SWEEPS_TO_FORGET = 3, 20
-_ANCHORS_FOR_EACH_FAR_ONE, _POOL_CELLS, _ANCHOR_CELLS = 10, 500_000, 2_500_000
+_SWEEPS_TO_FILL_GAPS, SWEEPS_TO_FORGET = 3, 20
 _MOST_UNBOUNDED_NORM = 0.99
 _MOST_BOUNDED_STEP, _MOST_LOG_SIGMA = 25.0, 10.0
 
@@ -88,40 +85,6 @@ class Trainer:
         recipe = self.training.recipe
         short_enough = _UPDATES_A_ROUND // updates_an_epoch(self.feed.n_draws, recipe.batch_size)
         return max(1, min(math.ceil(recipe.n_iter / most_rounds), short_enough, recipe.n_iter - self.training.epoch))
-
-    def drop_anchors(self, share: float = 1.0) -> np.ndarray:
-        """Renew a share of the anchors, for the model as it is now."""
-        training, key = self.training, derive(self.training.key, "anchors", self.training.updates)
-        if training.anchors is None or share == 1:
-            training.anchors = self.new_anchors(training.result(np.float32), key)
-        else:
-            count = math.ceil(share * self._n_anchors)
-            fresh = self._forgetful(training.result(np.float32), self.rows.sample(count, key), count, key)
-            kept = generator(key).permutation(training.anchors)[: self._n_anchors - count]
-            training.anchors = np.concatenate([kept, fresh])
-        return training.anchors
-
-    def new_anchors(self, scaled: Scaled, key: int, with_strays: bool = True) -> np.ndarray:
-        """Rare modes need anchors too, and so do those without data that were met before."""
-        pool = self.rows.sample(max(self._n_anchors, _POOL_CELLS // self.rows.n_units), key)
-        strays = self.training.balancing.strays
-        found = self._forgetful(scaled, pool, self._n_anchors, key, self._n_anchors // _ANCHORS_FOR_EACH_FAR_ONE)
-        return found if strays is None or not with_strays else np.concatenate([found, strays])
-
-    @property
-    def _n_anchors(self) -> int:
-        """A young model has few modes."""
-        return min(max(min(_ANCHOR_CELLS // self.rows.n_units, self.training.updates), N_ANCHORS // 4), N_ANCHORS)
-
-    def _forgetful(self, scaled: Scaled, pool: Rows, count: int, key: int, n_far: int = 0) -> np.ndarray:
-        """The hidden states of chains that began at some of these rows, and have forgotten them."""
-        states = pool.take(slice(None)).astype(np.float32) / scaled.sigma.astype(np.float32)
-        picks = resample(np.log(pool.relative_weights), count, key)
-        if n_far:
-            picks[:n_far] = far_apart(states, [0], n_far)
-        sweeps = min(_SWEEPS_TO_FORGET, 2 + self.training.updates // 40)  # a young model forgets at once
-        walked = self.engine.walk(scaled.model, Chains(states[picks]), Walk(np.ones(sweeps + 1), key))
-        return np.asarray(walked.chains.hidden, np.float32)
 
     def remember_gaps(self) -> None:
         training = self.training
@@ -192,7 +155,7 @@ class Trainer:
         training, rows, order = self.training, batches.rows, batches.order
         gaps, sweeps = self.gaps, _SWEEPS_TO_FILL_GAPS
         if gaps is None or rows is not self.rows:
-            rows, order, sweeps = rows.subset(order).expanded(), np.arange(len(order)), _SWEEPS_TO_FORGET
+            rows, order, sweeps = rows.subset(order).expanded(), np.arange(len(order)), SWEEPS_TO_FORGET
             np.copyto(rows.values, training.learner.visible_offset, where=(gaps := np.isnan(rows.values)))
         numbers = np.unique(order)
         if len(numbers := numbers[gaps[numbers].any(1)]):

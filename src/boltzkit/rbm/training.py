@@ -12,6 +12,7 @@ from boltzkit.rbm.annealing import matching_base
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder
 from boltzkit.rbm.model import PARAMETERS, Base, Model
+from boltzkit.rbm.modes.gauge import Gauge
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.units import Layer
@@ -58,6 +59,15 @@ class Balancing:
 
 
 @dataclass
+class Reservoir:
+    """A sample of a stream's rows. It is the user's data, so it is never saved."""
+
+    units: np.ndarray
+    n_seen: int = 0
+    gauge: Gauge | None = None
+
+
+@dataclass
 class Training:
     """All that is needed to carry on exactly where a run stopped."""
 
@@ -75,7 +85,6 @@ class Training:
     averages: dict[str, np.ndarray] = field(default_factory=dict)
     n_averaged: int = 0
     anchors: np.ndarray | None = None
-    """Hidden states of chains that started at rows of the data, and have had time to forget them."""
     gap_values: np.ndarray | None = None
     """The latest draws for the data's gaps, while a plan is unfinished."""
     history: dict[str, list[float]] = field(default_factory=dict)
@@ -91,9 +100,10 @@ class Training:
     is_broken: bool = False
     """A run of updates began and did not end well."""
     updater: tuple[Engine, Updater] | None = None
+    reservoir: Reservoir | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "updater": None}
+        return {**self.__dict__, "updater": None, "reservoir": None}
 
     @classmethod
     def begin(
@@ -120,7 +130,7 @@ class Training:
         self.recipe = recipe
         if recipe != old:
             self.updater, self.update_in_round, self.averages, self.n_averaged = None, 0, {}, 0
-            self.progress = self.epoch / recipe.n_iter
+            self.progress, self.reservoir = self.epoch / recipe.n_iter, None
         if len(learner.chains) != recipe.n_kept_chains or len(self.ladder) != recipe.rungs:
             fields = np.broadcast_to(self.base().hidden, (recipe.n_kept_chains, len(learner.activity)))
             learner.chains = learner.model.hidden.sample(fields.astype(np.float32), Random(self.key, "chains"))
@@ -141,7 +151,7 @@ class Training:
         learner.activity[...] = model.hidden.mean(hidden).mean(0)
         starts = np.arange(len(learner.chains)) % len(hidden)
         learner.chains[...] = model.hidden.sample(hidden[starts], Random(self.key))
-        self.averages, self.n_averaged, self.was_edited = {}, 0, False
+        self.averages, self.n_averaged, self.was_edited, self.reservoir = {}, 0, False, None
 
     def replace_model(self, scaled: Scaled, rows: Rows) -> None:
         """`adopt`, for a model whose hidden units are not the old ones."""
@@ -168,7 +178,7 @@ class Training:
 
     @property
     def is_watched(self) -> bool:
-        return self.recipe.balancing and not self.learner.model.visible.is_discrete
+        return self.recipe.balancing and (self.recipe.is_endless or not self.learner.model.visible.is_discrete)
 
     def press_for_sparsity(self, target: float) -> None:
         """Raise the cost while the activity stays on one side of the target, and ease it otherwise."""

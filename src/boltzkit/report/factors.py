@@ -12,6 +12,10 @@ _MOST_NAMES = 30
 _DECIBELS = 60
 
 
+def figure_size(n_components: int) -> tuple[float, float]:
+    return 11, min(2.5 + 0.25 * n_components, 14)
+
+
 def plot_traces(
     traces: np.ndarray,
     ax: Axes,

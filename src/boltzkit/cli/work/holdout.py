@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boltzkit.cli.work.inputs import Input, take, unseen_labels
+from boltzkit.cli.work.inputs import Input
+from boltzkit.cli.work.labels import unseen_labels
 from boltzkit.compute.random import generator
 from boltzkit.rbm import stream
 from boltzkit.rbm.columns.choose import fit_encoding
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.stream import take
 
 DEFAULT_SHARE, _MOST_BY_DEFAULT, _LEAST_BY_DEFAULT = 0.1, 2000, 10
 
@@ -46,7 +48,7 @@ class WithoutRows:
 
     def hidden_rows(self) -> Any:
         """Known once every piece has been read."""
-        return stream._joined([self._seen[row] for row in self.hidden.tolist()])
+        return stream.joined([self._seen[row] for row in self.hidden.tolist()])
 
 
 def draw_rows(found: Input, share: float | None, seed: int) -> np.ndarray:

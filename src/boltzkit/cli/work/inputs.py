@@ -17,9 +17,10 @@ from boltzkit import io
 from boltzkit.cli.common import say
 from boltzkit.cli.reading import Reading
 from boltzkit.cli.work import pixels
+from boltzkit.compute.arrays import dense
 from boltzkit.io import matching
 from boltzkit.io.cells import respell
-from boltzkit.io.errors import counted, listed, naming
+from boltzkit.io.errors import counted, naming
 from boltzkit.rbm import stream
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.diagnostics.overlap import row_hashes
@@ -124,14 +125,14 @@ class Input:
 
     def pieces(self) -> Iterator[Any]:
         """All rows in order, ready for the model."""
-        return map(self.prepared, stream._pieces(self.data.values) if self.is_streamed else [self.data.values])
+        return map(self.prepared, stream.pieces_of(self.data.values) if self.is_streamed else [self.data.values])
 
     def pieces_of(self, rows: np.ndarray) -> Iterator[Any]:
         """As `pieces`, with only these rows. Their numbers must be in order."""
         start = 0
         for piece in self.pieces():
             if len(inside := rows[slice(*np.searchsorted(rows, [start, start + piece.shape[0]]))]):
-                yield take(piece, inside - start)
+                yield stream.take(piece, inside - start)
             start += piece.shape[0]
 
     def prepared(self, values: Any) -> Any:
@@ -140,9 +141,7 @@ class Input:
             if isinstance(values, pd.DataFrame):
                 values = self._matched(values, schema) if self.is_streamed else values
             elif schema.is_named:
-                values = pd.DataFrame(
-                    values.toarray() if sparse.issparse(values) else values, columns=list(schema.like)
-                )
+                values = pd.DataFrame(dense(values), columns=list(schema.like))
             if schema.is_named and values.shape[1] < len(schema.types):
                 values = values.reindex(columns=list(schema.types))
         return pixels.scaled_down(values, self.pixel_scale)
@@ -207,32 +206,3 @@ def _fitted_to(found: Input, schema: Schema) -> Input:
         say("Its values lie between 0 and 1 already, so they are not divided.")
         scale = 1
     return replace(found, schema=schema, pixel_scale=scale)
-
-
-def unseen_labels(values: Any, labels: Mapping[Any, list[Any]]) -> dict[Any, np.ndarray]:
-    """For each column that has labels outside the known ones, the rows that have them."""
-    frame = pd.DataFrame(values.toarray() if labels and sparse.issparse(values) else values) if labels else None
-    strange = {name: (frame[name].notna() & ~frame[name].isin(known)).to_numpy() for name, known in labels.items()}  # type: ignore[index]
-    return {name: rows for name, rows in strange.items() if rows.any()}
-
-
-def without_unseen(values: Any, labels: Mapping[Any, list[Any]], may_skip: bool) -> Any:
-    """Refuse labels that training did not see, or make gaps of them."""
-    if not (unseen := unseen_labels(values, labels)):
-        return values
-    frame = pd.DataFrame(values.toarray() if sparse.issparse(values) else values).copy(deep=False)
-    if not may_skip:
-        name, rows = next(iter(unseen.items()))
-        raise ValueError(
-            f"Column {name!r} has {listed(frame[name][rows].unique().tolist())}, which training did not see. "
-            "Pass --skip-unseen to count such cells as missing."
-        )
-    count = sum(int(rows.sum()) for rows in unseen.values())
-    say(f"Counted {counted(count, 'cell')} as missing, for labels that training did not see, in {listed(unseen)}.")
-    for name, rows in unseen.items():
-        frame[name] = frame[name].mask(rows)
-    return frame
-
-
-def take(values: Any, rows: np.ndarray) -> Any:
-    return values.iloc[rows] if isinstance(values, pd.DataFrame) else values[rows]

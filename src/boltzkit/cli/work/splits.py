@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from boltzkit.cli.reading import Reading
-from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights, without_unseen
+from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights
+from boltzkit.cli.work.labels import without_unseen
 from boltzkit.compute.random import generator
 from boltzkit.rbm import stream
 from boltzkit.rbm.estimator import RBM
@@ -65,4 +66,4 @@ def _load(found: Input, only: np.ndarray | None = None, without: np.ndarray | No
     if not found.is_streamed:
         return next(found.pieces_of(rows))
     size = min(len(rows), max(1000, _CELLS_OF_A_STREAM // found.data.values.shape[1]))
-    return stream._joined(list(found.pieces_of(np.sort(generator("report").choice(rows, size, replace=False)))))
+    return stream.joined(list(found.pieces_of(np.sort(generator("report").choice(rows, size, replace=False)))))

@@ -18,7 +18,8 @@ from boltzkit.cli.common import finish, say
 from boltzkit.cli.reading import Reading
 from boltzkit.cli.work import holdout, pixels
 from boltzkit.cli.work.checkpoints import Destination
-from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights, without_unseen
+from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights
+from boltzkit.cli.work.labels import without_unseen
 from boltzkit.cli.work.models import find_column, model_line, open_rbm, type_lines
 from boltzkit.cli.work.scores import Scores
 from boltzkit.compute.device import find_device

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from boltzkit.compute.arrays import dense
 from boltzkit.rbm.columns.bins import Bins
 from boltzkit.rbm.columns.container import Container
 from boltzkit.rbm.columns.ranges import check_values, within_unit_range
 from boltzkit.rbm.columns.table import Table
-from boltzkit.rbm.rows import Rows, as_is, dense
+from boltzkit.rbm.rows import Rows, as_is
 from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Spin
 
 TYPES = ("bernoulli", "spin", "gaussian", "categorical", "binned", "ignore")

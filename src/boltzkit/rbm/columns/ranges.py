@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from boltzkit.rbm.rows import dense
+from boltzkit.compute.arrays import dense
 
 _CELLS_A_PIECE = 100_000
 

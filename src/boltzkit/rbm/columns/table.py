@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import check_array
 
+from boltzkit.compute.arrays import dense
 from boltzkit.rbm.columns.container import Cells, Container, describe_type, fill_pandas, fill_polars
 
 _NUMERIC_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -137,7 +138,7 @@ class Table:
     def filled(self, guesses: Cells, gaps: np.ndarray) -> Any:
         """A copy in which only the gaps have changed."""
         library = self.container.library
-        result = self.source.toarray() if sparse.issparse(self.source) else self.source
+        result = dense(self.source)
         result = result.clone() if library == "polars" else result.copy()
         for column in np.flatnonzero(gaps.any(0)).tolist():
             at, gap, guess = int(self.positions[column]), gaps[:, column], guesses.column(column)

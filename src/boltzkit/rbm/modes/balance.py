@@ -5,7 +5,8 @@ many nats. Annealing does weigh them, and the parameters are then moved to put t
 
 Gaussian units can part modes by any distance. Chance differences between the chains' and the batch's
 counts in each mode then drown the gradient. So such a model is watched as it trains, and once its modes
-have parted, the chains are tethered to the batch and balancing alone minds the weights.
+have parted, the chains are tethered to the batch and balancing alone minds the weights. A stream has no
+end at which to settle, so it is watched whatever its units.
 """
 
 import math
@@ -15,16 +16,19 @@ import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive
+from boltzkit.rbm.anchors import drop_anchors
 from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import CHARTING_SWEEPS, Atlas, chart
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.mixture import Mixture
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.modes.gauge import Gauge
+from boltzkit.rbm.modes.mixture import Mixture
 from boltzkit.rbm.trainer import UPDATES_A_WATCHED_RUN, Trainer
 
 _SHARE = 0.02  # of the work of training, for each weighing
 LEAST_UPDATES = 200  # sooner, no modes have parted
 _FIRST_LOOK, _LOOKS_WHEN_TETHERED, _LOOKS_A_CHECK = 150, 30, 3
+_FIRST_LOOK_AT_A_STREAM = 60  # its rate does not rise gradually
 _CLEARLY_BETTER = 0.5
 _MOST_ROUNDS = 8
 _NOTHING = -1e12  # the log-weight of a chain that left its territory
@@ -41,9 +45,10 @@ def balance_if_due(trainer: Trainer) -> None:
     # Modes of a model with continuous units on both layers are not held apart by saturated units.
     if not training.recipe.balancing or training.learner.model.unbounded_weights.size:
         return
+    first_look = _FIRST_LOOK_AT_A_STREAM if training.recipe.is_endless else _FIRST_LOOK
     if training.finished and training.updates >= LEAST_UPDATES:
         _settle(trainer)
-    elif training.is_watched and training.updates >= max(training.balancing.next_look, _FIRST_LOOK):
+    elif training.is_watched and training.updates >= max(training.balancing.next_look, first_look):
         _look(trainer)
 
 
@@ -55,7 +60,7 @@ def _look(trainer: Trainer) -> None:
     state.n_looks += 1
     if state.is_tethered and state.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
         _balance(trainer, 0, derive(training.key, "check", training.updates))
-    planned = training.updates / training.progress
+    planned = training.updates / (1 if training.recipe.is_endless else training.progress)
     pause = max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED) if state.is_tethered else training.updates / 2
     state.next_look = training.updates + int(pause)
 
@@ -78,13 +83,15 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     """Return the nats a row that the shares were off by, and whether annealing weighs these modes well."""
     training, engine, state = trainer.training, trainer.engine, trainer.training.balancing
     model, sigma = training.result(np.float32)
-    atlas = chart(engine, model, trainer.drop_anchors(), key)
+    if training.reservoir:
+        training.reservoir.gauge = None
+    atlas = chart(engine, model, drop_anchors(trainer), key)
     state.work += CHARTING_SWEEPS * sweep_cost(model)
     if atlas.n_territories == 1 and not state.best:  # with an earlier best, it must be scored against that
         return 0.0, False
     rows = trainer.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
     states, weights = (rows.take(slice(None)) / sigma).astype(np.float32), rows.relative_weights
-    counts = np.bincount(atlas.territory_of(states), weights, atlas.n_territories)
+    counts = np.bincount(homes := atlas.territory_of(states), weights, atlas.n_territories)
     state.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
     n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
     path = Path(int(np.clip(sweeps / n_chains / atlas.n_territories, _LEAST_STEPS, _MOST_STEPS)))
@@ -92,9 +99,11 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     found = weigh(engine, model, atlas, counts, n_chains, path, key)
     log_masses = -engine.scorer(model).free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
     score = np.average(log_masses, weights=weights[:_SCORED_ROWS]) - found.log_partition
-    state.note_score(float(score), training.outcome(), may_keep=found.is_sharp)
+    state.note_score(float(score), training.outcome(), may_keep=found.is_sharp and not training.recipe.is_endless)
     if found.lag > 1e-4:
         training.shift(found.mixture.best_change(moves_weights=found.lag < _MOST_GAIN_BY_WEIGHTS))
+    if training.reservoir and found.is_sharp and np.count_nonzero(counts) > 1:
+        training.reservoir.gauge = Gauge.of(training.learner, rows.take(slice(None)), homes)
     return found.lag, found.is_sharp
 
 

@@ -13,8 +13,8 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from boltzkit.compute.arrays import logsumexp, softplus
-from boltzkit.rbm.clusters import Clusters
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.modes.clusters import Clusters
 from boltzkit.rbm.units import Bernoulli, Layer
 
 _DIRECTIONS, _SEARCHERS, _SEARCHES_TO_PASS = 1000, 200, 6

@@ -9,8 +9,8 @@ import numpy as np
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import Atlas, base_of, k_means, nearest, stack_bases
-from boltzkit.rbm.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
 from boltzkit.rbm.chains import Chains
+from boltzkit.rbm.modes.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
 from boltzkit.rbm.trainer import Trainer
 
 _SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.04  # of the work of training, a round

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.random import derive, generator
+from boltzkit.rbm.anchors import anchors_for, drop_anchors
 from boltzkit.rbm.atlas import chart
-from boltzkit.rbm.balance import LEAST_UPDATES
-from boltzkit.rbm.clusters import Clusterer
-from boltzkit.rbm.embedding import embed
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.modes.balance import LEAST_UPDATES
+from boltzkit.rbm.modes.clusters import Clusterer
+from boltzkit.rbm.modes.embedding import embed
 from boltzkit.rbm.partition import annealed_log_partition
 from boltzkit.rbm.rows import Rows
 from boltzkit.rbm.settings import is_auto
@@ -45,21 +46,21 @@ def _rebuild(trainer: Trainer, most_hidden: int, key: int) -> None:
     clusterer = Clusterer(layer, units, rows.relative_weights, least_sigma)
     if not (clusters := clusterer.best(trained.sigma, most_hidden + 1)):
         return
-    best_score = _score(trainer, trained, rows, key, with_strays=True)
+    best_score = _score(trainer, trained, rows, key, drop_anchors(trainer))
     for _ in range(_MOST_TRIES):
         if not clusters or clusters.score < best_score + _WORTH_A_TRY:
             break
         model = embed(layer, clusters, most_hidden, generator(key))
         rebuilt = Scaled(_widened(model, trained.model.hidden.size), clusters.sigma)
-        if (score := _score(trainer, rebuilt, rows, key, with_strays=False)) > best_score:
+        if (score := _score(trainer, rebuilt, rows, key, anchors_for(trainer, rebuilt, key))) > best_score:
             training.replace_model(rebuilt, rows)
             best_score = score
         clusters = clusterer.best(trained.sigma, len(clusters.shares) * 4 // 5 or 1)  # fewer are easier
 
 
-def _score(trainer: Trainer, scaled: Scaled, rows: Rows, key: int, with_strays: bool) -> float:
+def _score(trainer: Trainer, scaled: Scaled, rows: Rows, key: int, anchors: np.ndarray) -> float:
     (model, sigma), engine = scaled, trainer.engine
-    atlas = chart(engine, model, trainer.new_anchors(scaled, key, with_strays), key)
+    atlas = chart(engine, model, anchors, key)
     log_z = annealed_log_partition(engine, model, atlas, key, 64, most_work=_SCORING_SHARE * trainer.training.work)
     mass = np.average(-engine.scorer(model).free_energy(rows.take(slice(None)) / sigma), weights=rows.weights)
     return float(mass - np.log(sigma).sum() - log_z.value)
