@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
 from sklearn.neural_network import BernoulliRBM as SklearnRBM
 
 from benchmarks.harness import header, peak_megabytes, race, row, start, timed
-from boltzkit import RBM, BernoulliRBM
+from boltzkit import RBM, BernoulliRBM, RBMClassifier
 
 RANDOM = np.random.default_rng(0)
 PLAIN_PCD = {"method": "pcd", "k": 1, "learning_rate": 0.003, "batch_size": 100, "n_iter": 1, "random_state": 0}
@@ -72,17 +73,19 @@ def mixed_table(n_rows):
     return pd.concat(map(pd.DataFrame, parts), axis=1, ignore_index=True).rename(columns=str)
 
 
+UNIT_TYPES = {
+    "Gaussian 256 × 256": (lambda n: RANDOM.standard_normal((n, 256), np.float32), {"visible": "gaussian"}),
+    "Spin 256 × 256": (lambda n: 2 * bits(n, 256, 0.5) - 1, {"visible": "spin", "hidden": "spin"}),
+    "Rectified 256 × 256": (lambda n: bits(n, 256, 0.3), {"hidden": "relu"}),
+    "50 × 20 labels × 256": (lambda n: RANDOM.integers(20, size=(n, 50)), {"visible": "categorical"}),
+    "100 mixed columns × 256": (mixed_table, {}),
+}
+
+
 def unit_types(data):
     """No peer has these, so each is set beside the float32 products that the plain algorithm needs."""
-    cases = {
-        "Gaussian 256 × 256": (lambda n: RANDOM.standard_normal((n, 256), np.float32), {"visible": "gaussian"}),
-        "Spin 256 × 256": (lambda n: 2 * bits(n, 256, 0.5) - 1, {"visible": "spin", "hidden": "spin"}),
-        "Rectified 256 × 256": (lambda n: bits(n, 256, 0.3), {"hidden": "relu"}),
-        "50 × 20 labels × 256": (lambda n: RANDOM.integers(20, size=(n, 50)), {"visible": "categorical"}),
-        "100 mixed columns × 256": (mixed_table, {}),
-    }
     header("Case", "Method", "boltzkit, ms", "Products, ms", "Ratio", "MB", "Their MB")
-    for case, (make, parameters) in cases.items():
+    for case, (make, parameters) in UNIT_TYPES.items():
         rows = make(20_000)
         rbm = RBM(256, **PLAIN_PCD, **parameters).fit(rows)
         weights, features = np.ascontiguousarray(rbm.components_.T, np.float32), rbm.transform(rows)
@@ -99,19 +102,39 @@ def unit_types(data):
 
 
 def growth(data):
-    """Ten times the rows, on a 100-column table with a tenth of its cells missing."""
-    header("Method", "300 rows, s", "3000 rows, s", "MB", "MB at 3000")
-    tables = [(table := mixed_table(n)).mask(RANDOM.random(table.shape) < 0.1) for n in (300, 3000)]
-    rbm = RBM(64, n_iter=5, random_state=0).fit(tables[1])
-    rbm.score(tables[0][:1])
-    works = {
-        "fit": RBM(64, n_iter=5, random_state=0).fit,
-        **{name: getattr(rbm, name) for name in ("impute", "transform", "score_samples")},
-        "sample": lambda table: rbm.sample(len(table)),
+    """Every method on 50, 500 and 5000 rows. With gaps, a tenth of the cells are missing."""
+    header("Case", "Method", "50 rows, ms", "500", "5000", "Growth", "MB at 500", "At 5000", "Growth")
+    for case, (make, parameters) in {
+        "Bits 256 × 256": (partial(bits, n_columns=256, density=0.3), {}),
+        **UNIT_TYPES,
+    }.items():
+        whole = pd.DataFrame(make(5000))
+        for name, work in methods_of(whole, parameters).items():
+            seconds = [min(timed(partial(work, n))[0] for _ in range(2 if n < 5000 else 1)) for n in (50, 500, 5000)]
+            small, large = (peak_megabytes(partial(work, n)) for n in (500, 5000))
+            times = *(1e3 * each for each in seconds), f"{seconds[2] / seconds[1]:.1f}×"
+            row(case, name, *times, small, large, f"{large / small:.1f}×")
+
+
+def methods_of(whole, parameters):
+    """Functions of a number of rows."""
+    rbm, labels = RBM(256, **PLAIN_PCD, **parameters).fit(whole), RANDOM.integers(10, size=len(whole))
+    classifier = RBMClassifier(256, **PLAIN_PCD, **parameters).fit(whole, labels)
+    holed, features = whole.mask(RANDOM.random(whole.shape) < 0.1), rbm.transform(whole)
+    names = ["transform", "reconstruct", "gibbs", "free_energy", "score_samples", "baseline_score_samples"]
+    names += ["pseudo_log_likelihood"] * ("gaussian" not in rbm.visible_.values())
+    on_rows = {
+        "`fit`": (clone(rbm).fit, whole),
+        "`partial_fit`": (clone(rbm).partial_fit(whole).partial_fit, whole),
+        **{f"`{name}`": (getattr(rbm, name), whole) for name in names},
+        "`inverse_transform`": (rbm.inverse_transform, features),
+        "`predict`": (classifier.predict, whole),
+        "`fit`, gaps": (clone(rbm).fit, holed),
+        "`impute`, gaps": (rbm.impute, holed),
+        "`score_samples`, gaps": (rbm.score_samples, holed),
     }
-    for name, work in works.items():
-        calls = [partial(work, table) for table in tables]
-        row(f"`{name}`", *(timed(call)[0] for call in calls), *map(peak_megabytes, calls))
+    works = {name: lambda n, work=work, rows=rows: work(rows[:n]) for name, (work, rows) in on_rows.items()}
+    return {**works, "`sample`": rbm.sample}
 
 
 def commands(data):
@@ -126,10 +149,18 @@ def commands(data):
         ["impute", "model", table, "-o", "filled.csv"],
         ["transform", "model", table, "-o", "features.csv"],
         ["report", "model", table, "-o", "report.html"],
+        ["nmf", "counts.npy", "--loss", "kl", "-o", "factors"],
+        ["phase", "patterns.npy", "magnitudes.npy", "-o", "estimates.npz"],
+        ["demo", "-o", "demo"],
+        ["export", "demo/digits.safetensors", "-o", "ising.json"],
         ["separate", data / "music_trumpet.wav", "--components", "4", "-o", "parts"],
     ]
     header("Command", "First run, s", "Later run, s")
     with tempfile.TemporaryDirectory() as folder:
+        patterns = RANDOM.standard_normal((512, 128)).view(complex)
+        arrays = {"patterns": patterns, "magnitudes": abs(patterns @ RANDOM.standard_normal((64, 200)).view(complex))}
+        for name, array in {**arrays, "counts": RANDOM.poisson(3, (1000, 200))}.items():
+            np.save(Path(folder, name), array)
         for line in lines:
             command = [sys.executable, "-m", "boltzkit", *line, *["--force"] * ("-o" in line)]
             settings = environ | {"NUMBA_CACHE_DIR": str(Path(folder, "cache"))}

@@ -149,6 +149,15 @@ def large_kl(data):
     table([("KL, music", long_spectrogram(data), 20, 1)], 1)
 
 
+def floor(data):
+    """An Itakura-Saito iteration at rank 20 is six products. Here they run at BLAS's rate on large square matrices."""
+    X, square = spectrogram(data), np.ones((2000, 2000), np.float32)
+    fits = {n: partial(NMF(20, max_iter=n, tol=0, random_state=0).fit, X) for n in (10, 110)}
+    seconds = race({**fits, "product": lambda: square @ square})
+    header("An iteration, ms", "Its multiply-adds at BLAS's best, ms")
+    row(10 * (seconds[110] - seconds[10]), 1e3 * seconds["product"] * 6 * 20 * X.size / 2000**3)
+
+
 def chunks(data):
     """One pass of `partial_fit` over 200 rows at a time, beside scikit-learn's MiniBatchNMF."""
     X = spectrogram(data)
@@ -247,4 +256,4 @@ def separation(data):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     races = itakura_saito, dense_kl, sparse_kl, frobenius, small, rank_5, rank_200, large, large_kl
-    start(__doc__, (*races, chunks, gaps, transform, memory, separation))
+    start(__doc__, (*races, floor, chunks, gaps, transform, memory, separation))

@@ -6,8 +6,11 @@ import logging
 import subprocess
 import sys
 from functools import partial
+from os import environ
 
+import joblib
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
 from benchmarks.harness import header, race, row, start
@@ -53,9 +56,44 @@ def updates(data):
 
 
 def one_update(data):
-    """To run under NUMBA_CPU_NAME and NUMBA_CPU_FEATURES. The peers keep every instruction."""
+    """To run under the variables that hold each library to an older processor; see `older_processors`."""
     table()
     compare_epochs("PCD-1 update, 784 × 500, batch 100", np.load(data / "mnist_binarized.npz")["valid"], 500, 100)
+
+
+def older_processors(data):
+    """On x86-64. Numba, OpenBLAS, NumPy, PyTorch and MKL are all held to the same instructions."""
+    names = "NUMBA_CPU_NAME NUMBA_CPU_FEATURES OPENBLAS_CORETYPE NPY_ENABLE_CPU_FEATURES ATEN_CPU_CAPABILITY"
+    for values in (
+        ("haswell", "+avx2,+fma,+bmi,+bmi2,+popcnt", "Haswell", "X86_V3", "avx2", "AVX2"),
+        ("generic", "", "Nehalem", "X86_V2", "default", "SSE4_2"),
+    ):
+        settings = dict(zip([*names.split(), "MKL_ENABLE_INSTRUCTIONS"], values, strict=True))
+        subprocess.run(
+            [sys.executable, "-m", "benchmarks.speed", data, "one_update"], env=environ | settings, check=True
+        )
+
+
+def floor(data):
+    """The cache lines that the sparse sums of a batch-100 update or a sweep must read, at the L2 cache's best rate."""
+    rows, vector = np.load(data / "mnist_binarized.npz")["train"][:30_000], np.ones(50_000, np.float32)
+    other, cores = vector.copy(), joblib.cpu_count()
+    with threadpool_limits(1):
+        seconds = min(timed(lambda: [vector @ other for _ in range(500)])[0] for _ in range(20))
+    a_line = seconds / 500 / (2 * vector.nbytes / 64)
+    trained = BernoulliRBM(500, n_iter=1, batch_size=100, **PLAIN_PCD).fit(rows)
+    parameters = published(data)
+    header("Work", "Cache lines", "ns a line", "Floor, ms")
+    fixed = BernoulliRBM.from_parameters(parameters[0].T, *parameters[1:], random_state=0)
+    ones, ends = rows.sum(1).mean(), fixed.gibbs(rows[:100], 100)
+    changed = np.minimum((fixed.gibbs(ends) != ends).sum(1), ends.sum(1)).mean()
+    hidden = fixed.transform(ends)
+    lines = {  # an update sums weights for the batch and for the chains, and then both in the gradient
+        "Update": 100 * (4 * ones * 500 + trained.transform(rows[:1000]).sum(1).mean() * 784) / 16,
+        "Sweep": 100 * (changed * 500 + np.sum(2 * hidden * (1 - hidden), axis=1).mean() * 784) / 16,
+    }
+    for work, count in lines.items():
+        row(work, f"{count:,.0f}", 1e9 * a_line, 1e3 * count * a_line / cores)
 
 
 def other_updates(data):
@@ -135,4 +173,4 @@ def busy_core(data):
 
 
 if __name__ == "__main__":
-    start(__doc__, [updates, one_update, other_updates, fixed_model, unit_types, busy_core])
+    start(__doc__, [updates, one_update, older_processors, floor, other_updates, fixed_model, unit_types, busy_core])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal, trim_mean
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, make_circles
 from sklearn.mixture import GaussianMixture
 
 from boltzkit import GaussianRBM
@@ -41,6 +41,13 @@ def test_many_narrow_clusters(n_clusters, n_columns):
     densities = [multivariate_normal(centre, 0.04).logpdf(rows[2000:]) for centre in centres]
     assert rbm.score(rows[2000:]) > logsumexp(densities, 0, shares[:, None]).mean() - 0.3
     np.testing.assert_allclose(nearest_shares(rbm.sample(2000), centres), shares, atol=0.04)
+
+
+def test_two_rings_are_told_from_a_blob():
+    rows = make_circles(2000, noise=0.05, factor=0.5, random_state=1)[0]
+    rbm = GaussianRBM(random_state=0).fit(rows[:1500])
+    assert rbm.score(rows[1500:]) > rbm.baseline_score_samples(rows[1500:]).mean() + 0.4
+    assert np.mean(np.linalg.norm(rbm.sample(1000), axis=1) < 0.25) < 0.03
 
 
 def test_defaults_beat_a_mixture_on_real_measurements():

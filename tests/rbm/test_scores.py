@@ -115,3 +115,15 @@ def test_gaps_agree_with_enumeration(way, monkeypatch):
     assert (rbm.impute(row)[0] == (mean > 0.5))[np.abs(mean - 0.5) > tolerance].all()
     np.testing.assert_allclose(np.mean(rbm.impute(row, n_draws=1500), axis=(0, 1)), mean, atol=0.07)
     assert rbm.score_samples(np.full((1, 8), np.nan))[0] == pytest.approx(0, abs=tolerance)
+
+
+def test_annealed_gaps_span_far_apart_modes(monkeypatch):
+    """No chain crosses between the two modes, and the known cells favour one by two to one."""
+    weights = np.full((1, 40), 7.0)
+    weights[0, 0] = 0.7
+    rbm = BernoulliRBM.from_parameters(weights, -weights[0] / 2, [-weights.sum() / 2], random_state=0)
+    rows = np.where(np.arange(40) < [[1], [1], [3]], [[0.0], [1], [1]], np.nan)
+    exact = rbm.score_samples(rows), rbm.transform(rows)
+    monkeypatch.setattr(gaps, "_MOST_HIDDEN_STATES", 1)
+    np.testing.assert_allclose(rbm.score_samples(rows), exact[0], atol=0.1)
+    np.testing.assert_allclose(rbm.transform(rows), exact[1], atol=0.05)

@@ -138,6 +138,11 @@ def test_classifier_on_digits(digits):
     assert classifier.score(digits.test, digits.test_labels) > 0.92
 
 
+def test_a_classifier_takes_a_count_that_training_saw_only_as_a_bit():
+    counts = np.c_[np.arange(60) % 2, np.arange(60) % 2 * 5 + np.arange(60) % 3]
+    assert RBMClassifier(4, n_iter=200, random_state=0).fit(counts, counts[:, 0]).predict([[2, 6]]) == [1]
+
+
 def test_classifier_predicts_from_the_joint_model(table, tmp_path):
     features = with_gaps(table.drop(columns="kind"))[0]
     classifier = RBMClassifier(6, n_iter=100, random_state=0).fit(features, table.kind)

@@ -1,5 +1,7 @@
 """The command line. Each command has a thin module, which imports the library only when it runs."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -12,6 +14,7 @@ import boltzkit
 from boltzkit.cli.common import say
 
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 _COMMANDS = (
     "train",
     "evaluate",
@@ -51,6 +54,9 @@ def _root(version: bool = typer.Option(False, "--version", callback=_show_versio
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. A user's mistake ends in one line, with status 2 for usage and otherwise 1."""
+    if arguments is None:  # the process is ours, and scanning the libraries' objects takes a fifth of a short one
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not fail on a terminal that lacks its letters

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.arrays import logsumexp, softmax
+from boltzkit.compute.arrays import Array, logsumexp, softmax
 from boltzkit.compute.random import Random, derive, generator
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
@@ -95,11 +95,10 @@ def _spread(log_weights: np.ndarray, base: Base) -> float:
     return float(np.mean(np.diff(log_weights)[alike] ** 2) / 2)
 
 
-def matching_base(model: Model, visible_mean: np.ndarray, hidden_mean: np.ndarray, n_rows: float) -> Base:
+def matching_base(model: Model, visible_mean: np.ndarray, hidden_mean: np.ndarray, n_rows: Array) -> Base:
     """Independent units with the model's own means: the shortest way to anneal."""
-    return Base(
-        model.visible.field_for_mean(visible_mean, n_rows), model.hidden.field_for_mean(hidden_mean, min(n_rows, 200))
-    )
+    visible = model.visible.field_for_mean(visible_mean, n_rows)
+    return Base(visible, model.hidden.field_for_mean(hidden_mean, np.minimum(n_rows, 200)))
 
 
 def sweep_cost(model: Model) -> float:

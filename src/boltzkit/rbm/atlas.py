@@ -71,7 +71,7 @@ class Atlas:
 def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> Atlas:
     """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
     own = _means(engine, model, hidden_anchors, key)
-    base = base_of(model, own, np.ones(len(hidden_anchors), bool))
+    base = _rows_of(bases_of(model, own, np.zeros(len(hidden_anchors), int)), 0)
     found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
     if not model.visible.is_discrete:
         found = np.concatenate([found, _dropped_from_afar(engine, model, own[0], derive(key, "afar"))])
@@ -82,10 +82,6 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     anchors = _completed(engine, model, np.concatenate([hidden_anchors, found]), key)
     centres = _cluster(means[0], key)
     region = nearest(means[0], centres)
-
-    def bases_of(groups: np.ndarray) -> Base:
-        return stack_bases([base_of(model, means, groups == group) for group in range(groups.max() + 1)])
-
     used, region = np.unique(region, return_inverse=True)
     centres = centres[used]
     spread = np.mean(np.sum((means[0] - centres[region]) ** 2, axis=1))
@@ -93,9 +89,10 @@ def chart(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0
     if count > 1:
         sizes = np.bincount(region)
         homes = np.repeat(np.arange(len(centres)), sizes * N_ANCHORS // len(region) + _SCOUTS_A_REGION)
-        scouts = _annealed(engine, model, _rows_of(bases_of(region), homes), len(homes), _SCOUTING_STEPS, key)
+        starts = _rows_of(bases_of(model, means, region), homes)
+        scouts = _annealed(engine, model, starts, len(homes), _SCOUTING_STEPS, key)
         owners = _unite(owners, homes, nearest(scouts.visible, centres), (sizes / np.bincount(homes))[homes])
-    return Atlas(anchors, base, centres, owners, bases_of(owners[region]))
+    return Atlas(anchors, base, centres, owners, bases_of(model, means, owners[region]))
 
 
 def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
@@ -118,9 +115,8 @@ def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> Atlas:
     """One territory, for a model that came without data. It may miss far-off modes."""
     hidden = _from_nowhere(engine, model, _EXPLORERS, n_steps, key)
     means = _means(engine, model, hidden, key)
-    base = base_of(model, means, np.ones(len(hidden), bool))
-    bases = Base(base.visible[None], base.hidden[None])
-    return Atlas(_completed(engine, model, hidden, key), base, means[0][:1], np.zeros(1, int), bases)
+    bases = bases_of(model, means, np.zeros(len(hidden), int))
+    return Atlas(_completed(engine, model, hidden, key), _rows_of(bases, 0), means[0][:1], np.zeros(1, int), bases)
 
 
 def far_apart(points: np.ndarray, first: list[int], count: int, most: int = 0) -> list[int]:
@@ -145,16 +141,15 @@ def _from_nowhere(engine: Engine, model: Model, n_chains: int, n_steps: int, key
     return np.concatenate(ends, dtype=np.float32)
 
 
-def base_of(model: Model, means: Sequence[np.ndarray], members: np.ndarray) -> Base:
-    visible, hidden = (layer[members].mean(0) for layer in means)
-    return matching_base(model, visible, hidden, _TRUST * members.sum())
+def bases_of(model: Model, means: Sequence[np.ndarray], groups: np.ndarray) -> Base:
+    """A row for each numbered group of chains, from their layers' means."""
+    members = groups == np.arange(groups.max() + 1)[:, None]
+    sizes = members.sum(1, keepdims=True)
+    visible, hidden = (members.astype(layer.dtype) @ layer / sizes for layer in means)
+    return matching_base(model, visible, hidden, _TRUST * sizes)
 
 
-def stack_bases(bases: list[Base]) -> Base:
-    return Base._make(map(np.stack, zip(*bases, strict=True)))
-
-
-def _rows_of(bases: Base, rows: np.ndarray) -> Base:
+def _rows_of(bases: Base, rows: np.ndarray | int) -> Base:
     return Base(bases.visible[rows], bases.hidden[rows])
 
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 
 from boltzkit import storage
 from boltzkit.rbm import persistence
+from boltzkit.rbm.columns.choose import zero_or_one
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.estimator import RBM
 from boltzkit.rbm.likelihood import label_log_probabilities
@@ -76,7 +77,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         fitted, _, rows = self.rbm_._read(_with_label(table, np.zeros(table.n_rows, int)))
         self.rbm_.n_jobs = self.n_jobs
         engine = self.rbm_._engine()
-        return label_log_probabilities(engine, fitted.scaled.model, fitted.base_for(engine, rows), fitted.states(rows))
+        return label_log_probabilities(engine, fitted.scaled.model, fitted.atlas_for(engine, rows), fitted.states(rows))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(np.exp(self.predict_log_proba(X)))
@@ -117,10 +118,17 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         names = [table.name(column) for column in range(table.n_columns)]
         kind = self.visible
         if kind == "auto" and table.container.names is None and table.matrix is not None:
-            cells = table.matrix.data if sparse.issparse(table.matrix) else table.matrix
-            kind = "auto" if np.any(cells < 0) or np.any(cells > 1) else "bernoulli"
+            kind = _types_of_array(table.matrix)
         label = len(names) if table.container.names is None else _LABEL
         return {**(kind if isinstance(kind, Mapping) else dict.fromkeys(names, kind)), label: "categorical"}
+
+
+def _types_of_array(matrix: Any) -> str | dict[int, str]:
+    """Among counts, a column may have only 0 and 1 by chance. Bins take a later 2, which Bernoulli units refuse."""
+    cells = matrix.data if sparse.issparse(matrix) else matrix
+    if not (np.any(cells < 0) or np.any(cells > 1)):
+        return "bernoulli"
+    return "auto" if sparse.issparse(matrix) else dict.fromkeys(np.flatnonzero(zero_or_one(matrix)).tolist(), "binned")
 
 
 def _with_label(table: Table, codes: np.ndarray) -> Any:

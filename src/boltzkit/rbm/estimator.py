@@ -266,7 +266,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
     def _log_masses(self, fitted: Fitted, rows: Rows, binarise: bool) -> np.ndarray:
         engine, (model, sigma) = self._engine(), fitted.scaled
-        masses = likelihood.log_masses(engine, model, fitted.base_for(engine, rows), fitted.states(rows, binarise))
+        masses = likelihood.log_masses(engine, model, fitted.atlas_for(engine, rows), fitted.states(rows, binarise))
         return masses + fitted.encoding.log_density_offset(rows, sigma)
 
     def _completions(
@@ -274,7 +274,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Completion]]:
         if rows.has_gaps:
             engine = self._engine()
-            completer = Completer(engine, fitted.scaled.model, fitted.atlas(engine).base, means, n_draws, key)
+            completer = Completer(engine, fitted.scaled.model, fitted.atlas(engine), means, n_draws, key)
             yield from completer.each_piece(fitted.states(rows))
 
     def _hidden_means(self, fitted: Fitted, rows: Rows, dtype: Any) -> np.ndarray:

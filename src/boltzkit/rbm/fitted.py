@@ -12,7 +12,7 @@ from boltzkit.rbm.atlas import EXPLORING_SWEEPS, Atlas, chart, explore, glance
 from boltzkit.rbm.columns.decoding import Decoder
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.model import Model
 from boltzkit.rbm.partition import LogPartition, annealed_log_partition
 from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.training import Scaled
@@ -81,9 +81,9 @@ class Fitted:
     def states(self, rows: Rows, binarises: bool = False) -> States:
         return States(rows, self.encoding.layer, self.scaled.sigma, binarises)
 
-    def base_for(self, engine: Engine, rows: Rows) -> Base | None:
+    def atlas_for(self, engine: Engine, rows: Rows) -> Atlas | None:
         """What gaps are annealed from, if there are any."""
-        return self.atlas(engine).base if rows.has_gaps else None
+        return self.atlas(engine) if rows.has_gaps else None
 
     def atlas(self, engine: Engine, model: Model | None = None) -> Atlas:
         """Of the model, or of one that it gives when some columns are held fixed."""

@@ -11,6 +11,7 @@ from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import Random, derive, generator, row_keys
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.annealing import sweep_cost
+from boltzkit.rbm.atlas import Atlas
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Base, Model
@@ -21,6 +22,7 @@ _MOST_COMPLETIONS = 256
 _CHAINS = 16
 _FIRST_STEPS, _MOST_WORK_A_ROW = 64, 5e7
 _WANTED_VARIANCE, _WANTED_VARIANCE_FOR_MEANS = 0.25, 1.0  # means are also averaged over later sweeps
+_CAUTION = 2  # divides the guessed log-masses
 _LOOKS, _SWEEPS_BETWEEN_LOOKS = 6, 3
 _CELLS_A_PIECE, _PIECES_AT_ONCE = 2_000_000, 4
 
@@ -42,7 +44,7 @@ class Completer:
 
     engine: Engine
     model: Model
-    base: Base
+    atlas: Atlas
     means: Literal["visible", "hidden"] | None = None
     n_draws: int = 0
     key: int = 0
@@ -129,28 +131,44 @@ class Completer:
 
     def _anneal(self, units: np.ndarray, n_steps: int = _FIRST_STEPS) -> Completion:
         """Each row's chains are seeded by its content, and its path grows until its own weights are even."""
-        model, gaps, known = self.model, np.isnan(units), np.nan_to_num(units)
-        guess = np.where(gaps, model.visible.mean(self.base.visible), units)
-        hidden_base = model.hidden_field(guess)
-        of_known = known * self.base.visible + model.visible.log_base(known)
-        log_base = np.where(gaps, model.visible.log_partition(self.base.visible), of_known).sum(1)
-        log_base += model.log_hidden_sum(hidden_base)
+        homes, clamped = self._homes(units), np.repeat(~np.isnan(units), self.chains, axis=0)
+        start, base, log_base = self._starts(units, homes)
         streams = (row_keys(units)[:, None] + np.arange(self.chains, dtype=np.uint64)).ravel()
         if self.n_draws:  # equal rows must not get equal draws
             streams = self.random.integers(2**63, size=len(streams), dtype=np.uint64)
-        each = ~gaps, guess.astype(np.float32), hidden_base.astype(np.float32)
-        clamped, start, hidden_base = (np.repeat(rows, self.chains, axis=0) for rows in each)
-        betas, base = np.r_[0, np.linspace(0, 1, n_steps + 1)], Base(self.base.visible, hidden_base)
+        betas = np.r_[0, np.linspace(0, 1, n_steps + 1)]
         plan = Walk(betas, derive(self.key, n_steps), base, known=clamped, streams=streams)
-        chains, log_weights, _ = self.engine.walk(model, Chains(start), plan)
-        weights = softmax(log_weights := log_weights.reshape(len(units), self.chains))
-        log_mass = log_base + logsumexp(log_weights) - math.log(self.chains)
-        result = Completion(log_mass, self._average(chains, weights, plan), self._draw(chains, weights, clamped))
-        uneven = log_weights.var(1) > (_WANTED_VARIANCE_FOR_MEANS if self.means or self.n_draws else _WANTED_VARIANCE)
-        if self.patient and uneven.any() and 4 * n_steps * _CHAINS * sweep_cost(model) <= _MOST_WORK_A_ROW:
-            for whole, part in zip(result, self._anneal(units[uneven], 4 * n_steps), strict=True):
+        chains, gains, _ = self.engine.walk(self.model, Chains(start), plan)
+        gains, ends = gains.reshape(homes.shape), self.atlas.territory_of(chains.visible).reshape(homes.shape)
+        weights = softmax(log_weights := log_base + gains + _log_parts(homes, ends))
+        mean, draws = self._average(chains, weights, plan), self._draw(chains, weights, clamped)
+        found = Completion(logsumexp(log_weights), mean, draws)
+        variances = gains.var(1, where=homes == np.take_along_axis(homes, weights.argmax(1)[:, None], 1))
+        uneven = variances > (_WANTED_VARIANCE_FOR_MEANS if self.means or self.n_draws else _WANTED_VARIANCE)
+        if self.patient and uneven.any() and 4 * n_steps * _CHAINS * sweep_cost(self.model) <= _MOST_WORK_A_ROW:
+            for whole, part in zip(found, self._anneal(units[uneven], 4 * n_steps), strict=True):
                 whole[uneven] = part
-        return result
+        return found
+
+    def _homes(self, units: np.ndarray) -> np.ndarray:
+        """The territory of each of a row's chains, in order. They go where a mean-field guess finds the row's mass."""
+        layer, fields, gaps = self.model.visible, self.atlas.bases.visible, np.isnan(units)
+        means, quick = layer.mean(fields), self.engine.quick(self.model)
+        entropies = layer.log_partition(fields) - fields * means - layer.log_base(means)
+        energies = np.array([quick.free_energy(np.where(gaps, mean, units)) for mean in means])
+        edges = softmax((gaps @ entropies.T - energies.T) / _CAUTION).cumsum(1)[:, None, :-1]
+        return np.asarray(np.sum(edges < (np.arange(self.chains)[:, None] + 0.5) / self.chains, axis=2))
+
+    def _starts(self, units: np.ndarray, homes: np.ndarray) -> tuple[np.ndarray, Base, np.ndarray]:
+        """Each chain's first state, its base, and the log of that base's mass over the row's gaps."""
+        model, layer, count = self.model, self.model.visible, self.atlas.n_territories
+        pairs, of_chain = np.unique((count * np.arange(len(units))[:, None] + homes).ravel(), return_inverse=True)
+        units, fields = units[pairs // count], self.atlas.bases.visible[pairs % count]
+        guess = np.where(gaps := np.isnan(units), layer.mean(fields), units)
+        log_base = np.where(gaps, layer.log_partition(fields), guess * fields + layer.log_base(guess)).sum(1)
+        log_base += model.log_hidden_sum(hidden := model.hidden_field(guess))
+        start, *base = (rows.astype(np.float32)[of_chain] for rows in (guess, fields, hidden))
+        return start, Base(*base), log_base[of_chain].reshape(homes.shape)
 
     def _average(self, chains: Chains, weights: np.ndarray, annealing: Walk) -> np.ndarray:
         """The wanted layer's means, over some further sweeps."""
@@ -170,6 +188,19 @@ class Completer:
             plan = Walk(np.ones(_FIRST_STEPS // 2), derive(self.random.bytes(8)), known=clamped[picks])
             visible = self.engine.walk(self.model, Chains(visible), plan).chains.visible
         return np.asarray(visible.reshape(len(weights), self.n_draws, visible.shape[1]))
+
+
+def _log_parts(homes: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Each chain's part in its row's mass.
+
+    A territory's mass is the mean over its own chains, or if it has none, over those of the row's main territory.
+    """
+    rows = np.arange(len(homes))[:, None]
+    sizes = np.zeros((len(homes), max(homes.max(), ends.max()) + 1))
+    np.add.at(sizes, (rows, homes), 1)
+    counts = homes == np.where(sizes[rows, ends] > 0, ends, sizes.argmax(1)[:, None])
+    parts = np.where(counts, -np.log(sizes[rows, homes]), -np.inf)
+    return np.where(counts.any(1, keepdims=True), parts, -math.log(homes.shape[1]))
 
 
 def _weighted(weights: np.ndarray, values: np.ndarray) -> np.ndarray:

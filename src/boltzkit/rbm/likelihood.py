@@ -3,29 +3,30 @@
 import numpy as np
 
 from boltzkit.compute.arrays import dense
+from boltzkit.rbm.atlas import Atlas
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.gaps import Completer
-from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.model import Model
 from boltzkit.rbm.rows import States
 
 
-def log_masses(engine: Engine, model: Model, base: Base | None, states: States, patient: bool = True) -> np.ndarray:
-    """Minus each row's free energy. Gaps are summed out, which needs `base`."""
+def log_masses(engine: Engine, model: Model, atlas: Atlas | None, states: States, patient: bool = True) -> np.ndarray:
+    """Minus each row's free energy. Gaps are summed out, which needs `atlas`."""
     scorer, cells = engine.scorer(model), states.cost(model.hidden.size)
     masses = engine.by_slices(lambda rows: -scorer.free_energy(states[rows]), len(states), cells, float)
-    if base and states.rows.has_gaps:
-        for numbers, _, found in Completer(engine, model, base, patient=patient).each_piece(states):
+    if atlas and states.rows.has_gaps:
+        for numbers, _, found in Completer(engine, model, atlas, patient=patient).each_piece(states):
             masses[numbers] = found.log_mass
     return masses
 
 
-def label_log_probabilities(engine: Engine, model: Model, base: Base | None, states: States) -> np.ndarray:
+def label_log_probabilities(engine: Engine, model: Model, atlas: Atlas | None, states: States) -> np.ndarray:
     """log p(each level of the last variable | the known cells of the others)."""
     first, scorer = int(model.visible.first_units[-1]), engine.scorer(model)
     cells = first + (model.visible.size - first) * model.hidden.size
     result = engine.by_slices(lambda rows: scorer.label_log_probabilities(dense(states[rows])), len(states), cells)
-    if base and states.rows.has_gaps:
-        completer = Completer(engine, model, base, means="visible")
+    if atlas and states.rows.has_gaps:
+        completer = Completer(engine, model, atlas, means="visible")
         for numbers, _, found in completer.each_piece(states, also_missing=slice(first, None)):
             shares = found.mean[:, first:] + 1e-300
             result[numbers] = np.log(shares / shares.sum(1, keepdims=True))

@@ -36,9 +36,13 @@ _JUDGING_SHARE = 0.15
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
 _OUTLIER_DEVIATIONS = 4
 _FACTOR = 3
+_RECORDED = ("learning_rate", "l1", "chain_lifetime", "first_sigma")
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME = 0.5, 3
 _OVERFIT_A_COLUMN = 0.02
+_NARROW_START: dict[str, Any] = {"first_sigma": 0.13, "learning_rate": 0.01, "sigma_learning_rate": 0.002, "l1": 0.0}
+_NARROW_START |= {"chain_lifetime": 10, "balancing": False}  # a curve has no modes to weigh
+_UNITS_A_NARROW_COLUMN = 16
 
 
 class Candidate(NamedTuple):
@@ -65,9 +69,9 @@ def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
     def score(rows: Rows) -> float:
         jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ np.log(sigma) for piece in rows.pieces()])
         states = States(rows, model.visible, sigma)
-        masses = log_masses(engine, model, atlas.base, replace(states, binarises=True), patient=False) - jacobian
+        masses = log_masses(engine, model, atlas, replace(states, binarises=True), patient=False) - jacobian
         if weight := training.recipe.discriminative_weight:
-            chances = label_log_probabilities(engine, model, atlas.base, states)
+            chances = label_log_probabilities(engine, model, atlas, states)
             masses += weight * np.sum(chances * rows.take(slice(None))[:, -chances.shape[1] :], axis=1)
         if not model.visible.is_discrete:  # under Gaussian tails, one outlier would decide among the trials
             low, middle = np.quantile(masses, [0.16, 0.5])
@@ -124,6 +128,13 @@ class Policy:
         if recipe.max_time:
             share = _SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time
             self.recipe = replace(self.recipe, time_share=max(share, 0.1))
+
+    def begin_final(self) -> Training:
+        """Where modes part, a run can end far worse than its trial did, so it may fall back on that."""
+        training = self.begin(self.recipe, self.rows)
+        if self.best and (score := self.best.training.balancing.last_score) < math.inf:
+            training.balancing.note_score(score, self.best.training.outcome(), may_keep=True)
+        return training
 
     def _lasting(self, candidate: Candidate) -> Recipe:
         n_iter = max(1, round(candidate.updates / self.epoch))
@@ -184,7 +195,7 @@ class Policy:
         self.spent += training.balancing.work + (1 + _JUDGING_SHARE) * training.work
         self.spent += CHARTING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
-        settings = {name: getattr(training.recipe, name) for name in ("learning_rate", "l1", "chain_lifetime")}
+        settings = {name: getattr(training.recipe, name) for name in _RECORDED}
         settings |= {"tethered": training.balancing.is_tethered, "updates": training.updates}
         self.trials.append(settings | verdict._asdict())
         return verdict
@@ -209,8 +220,18 @@ class Policy:
             moves.insert(1, (replace(recipe, tethering_lag=math.inf), updates))
         elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.tethering_lag < math.inf:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
+        if len(self.trials) == 1 and self._may_start_narrow(training):
+            moves.insert(0, (replace(recipe, **_NARROW_START), updates))
         found = [Candidate(moved, length) for moved, length in moves if moved and length >= 30]
         return [candidate for candidate in found if not _alike(candidate, before)]
+
+    def _may_start_narrow(self, training: Training) -> bool:
+        """It takes Gaussian columns alone, and many hidden units for each."""
+        settings, layer = self.settings, training.learner.model.visible
+        is_free = all(is_auto(settings.get(name, "auto")) for name in ("method", "optimizer", *_NARROW_START))
+        has_units = settings["hidden"] == "bernoulli" and self.recipe.learn_sigma and not self.recipe.sparsity_target
+        is_wide = self.recipe.n_components >= _UNITS_A_NARROW_COLUMN * layer.size
+        return is_free and has_units and is_wide and len(layer.blocks) == 1
 
 
 def _alike(one: Candidate, other: Candidate) -> bool:

@@ -40,6 +40,7 @@ class Recipe:
     """How far the cost may be raised while the target is missed."""
     learn_sigma: bool
     sigma_learning_rate: Schedule
+    first_sigma: float = 1.0
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0
     balancing: bool = False

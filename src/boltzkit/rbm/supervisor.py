@@ -44,7 +44,7 @@ class Supervisor:
             try:
                 for _ in () if resumed else policy.choose():
                     pause(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
-                training = resumed or policy.begin(policy.recipe, policy.rows)
+                training = resumed or policy.begin_final()
                 self.final = Trainer(training, policy.rows, policy.engine, self.feed)
                 self._finish(self.final, pause)
             except KeyboardInterrupt:

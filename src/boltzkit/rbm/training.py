@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.compute.random import Random, generator
-from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.annealing import matching_base
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder
@@ -15,12 +14,11 @@ from boltzkit.rbm.model import PARAMETERS, Base, Model
 from boltzkit.rbm.modes.gauge import Gauge
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows
+from boltzkit.rbm.start import first_learner
 from boltzkit.rbm.units import Layer
 from boltzkit.rbm.update import LEARNED, Learner, Rule, Updater
 
-_FIRST_WEIGHT_SPREAD = 0.01
 _MOST_STRAYS = 48
-_FIRST_ACTIVITY = {"bernoulli": 0.15, "spin": -0.7, "relu": 0.4, "gaussian": 0.0}
 
 
 class Scaled(NamedTuple):
@@ -109,18 +107,8 @@ class Training:
     def begin(
         cls, recipe: Recipe, visible: Layer, hidden: Layer, rows: Rows, least_sigma: np.ndarray, key: int
     ) -> "Training":
-        """Start from independent columns, with weights near zero and sparse hidden units."""
-        offset, n_rows = rows.means(), rows.effective_size
-        activity = np.full(hidden.size, recipe.sparsity_target or _FIRST_ACTIVITY[hidden.blocks[0].name])
-        base = Base(visible.field_for_mean(offset, n_rows), hidden.field_for_mean(activity, 1e6))
-        offset, activity, floor = (array.astype(np.float32) for array in (offset, activity, np.log(least_sigma)))
-        weights = _first_weights(visible, hidden, key)
-        with serial_blas():
-            biases = base.visible - weights @ activity, base.hidden - offset @ weights
-        model = Model(visible, hidden, weights, *(bias.astype(np.float32) for bias in biases))
-        no_chains = np.empty((0, hidden.size), np.float32)
-        learner = Learner(model, np.maximum(floor, 0), floor, offset, activity, no_chains, {}, {})
-        training = cls(recipe, learner, key, n_rows, first_ladder(recipe.rungs))
+        learner = first_learner(recipe, visible, hidden, rows, least_sigma, key)
+        training = cls(recipe, learner, key, rows.effective_size, first_ladder(recipe.rungs))
         training.replan(recipe)
         return training
 
@@ -230,12 +218,3 @@ class Training:
             current = self.learner.parameter(name)
             average = self.averages.setdefault(name, current.copy())
             average += (current - average) / self.n_averaged
-
-
-def _first_weights(visible: Layer, hidden: Layer, key: int) -> np.ndarray:
-    """Uniform, which is several times quicker to draw than normal. Unbounded hidden units need a small norm."""
-    most = math.inf if hidden.is_discrete else 0.25 / math.sqrt(max(visible.size, hidden.size))
-    weights = generator(key, "weights").random((visible.size, hidden.size), np.float32)
-    weights -= 0.5
-    weights *= math.sqrt(12) * min(_FIRST_WEIGHT_SPREAD, most)
-    return weights

@@ -29,7 +29,7 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
     types = _requested(table, visible)
     automatic = types == "auto"
     if table.matrix is not None and automatic.any():
-        types[automatic & _zero_or_one(table.matrix)] = "bernoulli"
+        types[automatic & zero_or_one(table.matrix)] = "bernoulli"
     encoding = Encoding.blank(table.container, types)
     for column in np.flatnonzero((types != "bernoulli") & (types != "spin") & (types != "ignore")).tolist():
         declared = table.declared_labels(column)
@@ -64,7 +64,7 @@ def _requested(table: Table, visible: Any) -> np.ndarray:
     return types
 
 
-def _zero_or_one(matrix: Any) -> np.ndarray:
+def zero_or_one(matrix: Any) -> np.ndarray:
     other = np.zeros(matrix.shape[1], bool)
     if sparse.issparse(matrix):
         other[matrix.indices[(matrix.data != 0) & (matrix.data != 1)]] = True

@@ -36,7 +36,7 @@ def check_values(values: Any, types: np.ndarray, name: Callable[[int], Any]) -> 
         raise ValueError(
             f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the "
             f"data runs from {least:g} to {most:g} (first in column {name(int(wrong.argmax()))!r}). "
-            + _remedy(least, most)
+            + (_remedy(least, most) if binary.all() else "If it may hold more, give its type and train again.")
         )
     if (wrong := (np.isinf(low) | np.isinf(high)) & modelled).any():
         raise infinity_error(name(int(wrong.argmax())))

@@ -76,6 +76,7 @@ def _settle(trainer: Trainer) -> None:
             break
     if state.best and (not is_settled or state.best_score > state.last_score + _CLEARLY_BETTER):
         training.shift({name: best - training.outcome()[name] for name, best in state.best.items()})
+        state.last_score = state.best_score
     state.best, state.best_score = {}, -math.inf
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Path, sweep_cost
-from boltzkit.rbm.atlas import Atlas, base_of, k_means, nearest, stack_bases
+from boltzkit.rbm.atlas import Atlas, bases_of, k_means, nearest
 from boltzkit.rbm.chains import Chains
 from boltzkit.rbm.modes.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
 from boltzkit.rbm.trainer import Trainer
@@ -43,8 +43,7 @@ def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
     centres = k_means(states, generator(key).choice(len(states), _CLUSTERS, replace=False).tolist())
     used, cluster = np.unique(nearest(states, centres), return_inverse=True)
     means, homes = (states, engine.hidden_means(model, states)), np.arange(len(used))
-    bases = [base_of(model, means, cluster == home) for home in homes]
-    atlas = Atlas(Chains(states), bases[0], centres[used], homes, stack_bases(bases))
+    atlas = Atlas(Chains(states), training.base(), centres[used], homes, bases_of(model, means, cluster))
     variances = atlas.anneal(engine, model, np.repeat(homes, _PILOTS), Path(_PILOT_STEPS), key).variances
     if variances.sum() < _VARIANCE_OF_SLOW_MODELS:
         return 0.0

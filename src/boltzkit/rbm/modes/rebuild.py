@@ -23,7 +23,7 @@ from boltzkit.rbm.units import Bernoulli, Layer
 
 _DATA_CELLS, _LEAST_ROWS, _SOME_ROWS, _MOST_ROWS = 1_000_000, 50, 1000, 20_000
 _SCORING_SHARE = 0.05  # of the work of training
-_WIDEST, _MOST_TRIES, _WORTH_A_TRY = 256, 2, 0.02
+_WIDEST = 256
 
 
 def rebuild_if_due(trainer: Trainer, settings: dict[str, Any]) -> None:
@@ -43,19 +43,12 @@ def _rebuild(trainer: Trainer, most_hidden: int, key: int) -> None:
     layer = trained.model.visible
     rows = trainer.rows.sample(int(np.clip(_DATA_CELLS // layer.size, _SOME_ROWS, _MOST_ROWS)), key)
     units, least_sigma = rows.take(slice(None)).astype(float), np.exp(training.learner.least_log_sigma)
-    clusterer = Clusterer(layer, units, rows.relative_weights, least_sigma)
-    if not (clusters := clusterer.best(trained.sigma, most_hidden + 1)):
-        return
-    best_score = _score(trainer, trained, rows, key, drop_anchors(trainer))
-    for _ in range(_MOST_TRIES):
-        if not clusters or clusters.score < best_score + _WORTH_A_TRY:
-            break
+    clusters = Clusterer(layer, units, rows.relative_weights, least_sigma).best(trained.sigma, most_hidden + 1)
+    if clusters and clusters.score > (to_beat := _score(trainer, trained, rows, key, drop_anchors(trainer))):
         model = embed(layer, clusters, most_hidden, generator(key))
         rebuilt = Scaled(_widened(model, trained.model.hidden.size), clusters.sigma)
-        if (score := _score(trainer, rebuilt, rows, key, anchors_for(trainer, rebuilt, key))) > best_score:
+        if _score(trainer, rebuilt, rows, key, anchors_for(trainer, rebuilt, key)) > to_beat:
             training.replace_model(rebuilt, rows)
-            best_score = score
-        clusters = clusterer.best(trained.sigma, len(clusters.shares) * 4 // 5 or 1)  # fewer are easier
 
 
 def _score(trainer: Trainer, scaled: Scaled, rows: Rows, key: int, anchors: np.ndarray) -> float:

@@ -40,7 +40,7 @@ class Units(ABC):
     def sample(self, field: Array, random: Random) -> Array: ...
 
     @abstractmethod
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         """Invert `mean`, smoothed as befits an average over `n_rows`."""
 
     def log_base(self, state: Array) -> Array:

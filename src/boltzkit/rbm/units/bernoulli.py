@@ -21,5 +21,5 @@ class Bernoulli(Units):
     def sample(self, field: Array, random: Random) -> Array:
         return draw_bits(field, random.uniform(field))
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         return np.asarray(logit((mean * n_rows + 0.5) / (n_rows + 1)))

@@ -19,6 +19,7 @@ class Categorical(Units):
         self.n_labels = list(n_labels)
         self.edges = np.cumsum([0, *n_labels])
         self.owners = np.repeat(np.arange(len(n_labels)), self.n_labels)
+        self.sizes = np.diff(self.edges)[self.owners]
 
     def _runs(self, array: Array) -> Iterator[Array]:
         """Neighbours with equally many labels, with an axis of variables and one of labels."""
@@ -48,7 +49,7 @@ class Categorical(Units):
         return (peak + np.log(total))[..., self.owners]
 
     def log_partition(self, field: Array) -> Array:
-        return self._log_total(field) / like(np.diff(self.edges)[self.owners], field)
+        return self._log_total(field) / like(self.sizes, field)
 
     def mean(self, field: Array) -> Array:
         return namespace(field).exp(field - self._log_total(field))
@@ -61,8 +62,8 @@ class Categorical(Units):
 
         return self._by_variable(one_hot, field - xp.log(-xp.log(random.uniform(field))))
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
-        return np.asarray(self._by_variable(lambda x: np.log((x * n_rows + 0.5) / (n_rows + x.shape[-1] / 2)), mean))
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
+        return np.asarray(np.log((mean * n_rows + 0.5) / (n_rows + self.sizes / 2)))
 
     def part(self, chosen: np.ndarray) -> Units:
         return Categorical(np.compress(chosen[self.edges[:-1]], self.n_labels).tolist())

@@ -21,7 +21,7 @@ class Gaussian(Units):
     def sample(self, field: Array, random: Random) -> Array:
         return field + random.normal(field)
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         return mean
 
     def log_base(self, state: Array) -> Array:

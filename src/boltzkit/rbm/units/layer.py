@@ -40,7 +40,7 @@ class Layer(Units):
     def sample(self, field: Array, random: Random) -> Array:
         return self._by_block("sample", field, random)
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         return np.asarray(self._by_block("field_for_mean", np.asarray(mean, np.float64), n_rows))
 
     def log_base(self, state: Array) -> Array:

@@ -35,7 +35,7 @@ class Rectified(Gaussian):
         tail = xp.log(uniform) / exact.clip(max=_FAR_TAIL)
         return like(xp.where(exact < _FAR_TAIL, tail, body).clip(min=0), field)
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         target = np.maximum(mean, 1e-3)
         low, high = -1 / target, target
         for _ in range(50):

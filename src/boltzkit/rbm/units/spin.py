@@ -20,5 +20,5 @@ class Spin(Units):
     def sample(self, field: Array, random: Random) -> Array:
         return 2 * draw_bits(2 * field, random.uniform(field)) - 1
 
-    def field_for_mean(self, mean: np.ndarray, n_rows: float) -> np.ndarray:
+    def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         return np.asarray(np.arctanh(mean * n_rows / (n_rows + 1)))
