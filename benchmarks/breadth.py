@@ -102,18 +102,21 @@ def unit_types(data):
 
 
 def growth(data):
-    """Every method on 50, 500 and 5000 rows. With gaps, a tenth of the cells are missing."""
-    header("Case", "Method", "50 rows, ms", "500", "5000", "Growth", "MB at 500", "At 5000", "Growth")
-    for case, (make, parameters) in {
-        "Bits 256 × 256": (partial(bits, n_columns=256, density=0.3), {}),
-        **UNIT_TYPES,
-    }.items():
-        whole = pd.DataFrame(make(5000))
+    """Every method on 30, 300 and 3000 rows. With gaps, a tenth of the cells are missing."""
+    header("Case", "Method", "30 rows, ms", "300", "3000", "Growth", "MB at 300", "At 3000", "Growth")
+    cases = {"Bits 256 × 256": (lambda n: bits(n, 256, 0.3), {}), **UNIT_TYPES}
+    for case, (make, parameters) in cases.items():
+        whole = pd.DataFrame(make(3000))
         for name, work in methods_of(whole, parameters).items():
-            seconds = [min(timed(partial(work, n))[0] for _ in range(2 if n < 5000 else 1)) for n in (50, 500, 5000)]
-            small, large = (peak_megabytes(partial(work, n)) for n in (500, 5000))
+            seconds = [fastest(partial(work, n)) for n in (30, 300, 3000)]
+            small, large = (peak_megabytes(partial(work, n)) for n in (300, 3000))
             times = *(1e3 * each for each in seconds), f"{seconds[2] / seconds[1]:.1f}×"
             row(case, name, *times, small, large, f"{large / small:.1f}×")
+
+
+def fastest(work):
+    first = timed(work)[0]
+    return min([first, *(timed(work)[0] for _ in range(min(4, int(1 / first))))])
 
 
 def methods_of(whole, parameters):

@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks import peers
-from benchmarks.harness import header, race, row, start
+from benchmarks.harness import header, race, row, start, timed
 from boltzkit import RBM, BernoulliRBM
 
 PLAIN_PCD = {"method": "pcd", "k": 1, "optimizer": "sgd", "learning_rate": 0.01, "random_state": 0}
@@ -69,9 +69,8 @@ def older_processors(data):
         ("generic", "", "Nehalem", "X86_V2", "default", "SSE4_2"),
     ):
         settings = dict(zip([*names.split(), "MKL_ENABLE_INSTRUCTIONS"], values, strict=True))
-        subprocess.run(
-            [sys.executable, "-m", "benchmarks.speed", data, "one_update"], env=environ | settings, check=True
-        )
+        command = [sys.executable, "-m", "benchmarks.speed", data, "one_update"]
+        subprocess.run(command, env=environ | settings, check=True)
 
 
 def floor(data):

@@ -24,7 +24,7 @@ from boltzkit.rbm.rows import States
 from boltzkit.rbm.shared_updater import SharedUpdater
 from boltzkit.rbm.update import Learner, Rule, Updater
 
-_CELLS_A_SLICE, _CELLS_A_SLICE_ON_A_DEVICE = 250_000, 50_000_000
+_CELLS_A_SLICE, _SLICES_AT_ONCE_ON_A_DEVICE = 250_000, 200
 _SLICES_FOR_THREADS = 4
 
 
@@ -68,15 +68,16 @@ class Engine:
             return walk(model.on(self.device), chains, plan, self.device)
 
     def hidden_means(self, model: Model, states: np.ndarray | States, dtype: Any = np.float32) -> np.ndarray:
+        cells = states.cost(model.hidden.size) if isinstance(states, States) else model.size
         if self.device.is_numpy:
             quick = self.quick(model)
-            cells = states.cost(model.hidden.size) if isinstance(states, States) else model.size
             return self.by_slices(lambda rows: quick.hidden_means(states[rows]), len(states), cells, dtype)
+        there = model.on(self.device)
 
         def compute(rows: slice) -> np.ndarray:
-            return host(model.on(self.device).hidden_means(self.device.put(dense(states[rows]), np.float32)))
+            return host(there.hidden_means(self.device.put(dense(states[rows]), np.float32)))
 
-        return self.by_slices(compute, len(states), model.size * _CELLS_A_SLICE / _CELLS_A_SLICE_ON_A_DEVICE, dtype)
+        return self.by_slices(compute, len(states), model.size / _SLICES_AT_ONCE_ON_A_DEVICE, dtype)
 
     def visible_means(self, model: Model, hidden: np.ndarray) -> np.ndarray:
         quick = self.quick(model)
@@ -123,7 +124,8 @@ class Engine:
 
 def rows_a_slice(cells_a_row: float) -> int:
     """Whole groups for the kernels, unless the rows are too wide for that."""
-    return max(1, round_up(int(_CELLS_A_SLICE / cells_a_row), GROUP) if cells_a_row < _CELLS_A_SLICE / 4 else 1)
+    rows = max(1, int(_CELLS_A_SLICE / cells_a_row))
+    return min(round_up(rows, GROUP), 4 * rows)
 
 
 def _compiled(model: Model) -> CompiledModel:

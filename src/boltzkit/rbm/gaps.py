@@ -20,7 +20,7 @@ from boltzkit.rbm.rows import States
 _MOST_HIDDEN_STATES = 4096
 _MOST_COMPLETIONS = 256
 _CHAINS = 16
-_FIRST_STEPS, _MOST_WORK_A_ROW = 64, 5e7
+_FIRST_STEPS, _FIRST_STEPS_FOR_MEANS, _MOST_WORK_A_ROW = 64, 16, 5e7
 _WANTED_VARIANCE, _WANTED_VARIANCE_FOR_MEANS = 0.25, 1.0  # means are also averaged over later sweeps
 _CAUTION = 2  # divides the guessed log-masses
 _LOOKS, _SWEEPS_BETWEEN_LOOKS = 6, 3
@@ -129,8 +129,9 @@ class Completer:
         draws = np.take_along_axis(states, self._choose(weights)[..., None], axis=1)
         return Completion(logsumexp(log_mass), _weighted(weights, means), draws)
 
-    def _anneal(self, units: np.ndarray, n_steps: int = _FIRST_STEPS) -> Completion:
+    def _anneal(self, units: np.ndarray, n_steps: int = 0) -> Completion:
         """Each row's chains are seeded by its content, and its path grows until its own weights are even."""
+        n_steps = n_steps or (_FIRST_STEPS_FOR_MEANS if self.means else _FIRST_STEPS)
         homes, clamped = self._homes(units), np.repeat(~np.isnan(units), self.chains, axis=0)
         start, base, log_base = self._starts(units, homes)
         streams = (row_keys(units)[:, None] + np.arange(self.chains, dtype=np.uint64)).ravel()

@@ -25,7 +25,7 @@ _UPDATES_A_CAREFUL_RUN, UPDATES_A_WATCHED_RUN = 8, 50
 _UPDATES_A_SPARSE_RUN = 20
 _SWEEPS_TO_FILL_GAPS, SWEEPS_TO_FORGET = 3, 20
 _MOST_UNBOUNDED_NORM = 0.99
-_MOST_BOUNDED_STEP, _MOST_LOG_SIGMA = 25.0, 10.0
+_MOST_BOUNDED_STEP, _MOST_LOG_SIGMA, _MOST_BIAS = 25.0, 10.0, 1e9
 
 
 class DivergenceError(ValueError):
@@ -169,7 +169,7 @@ class Trainer:
         learner = self.training.learner
         largest = max(float(np.abs(learner.parameter(name)).max()) for name in LEARNED[1:])
         # Bounded units never overflow, but one step of this size already saturates them.
-        if not (largest < 1e6 and learner.log_sigma.max() < _MOST_LOG_SIGMA) or rate > _MOST_BOUNDED_STEP:
+        if not (largest < _MOST_BIAS and learner.log_sigma.max() < _MOST_LOG_SIGMA) or rate > _MOST_BOUNDED_STEP:
             raise DivergenceError(
                 f"Training diverged with learning_rate={self.training.recipe.learning_rate}. "
                 'Lower it, or leave it at "auto".'

@@ -1,11 +1,14 @@
 """Builds arrays, and pandas and Polars frames, with the types that the user's table had."""
 
 import functools
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+
+_NUMPY_NUMBER = re.compile(r"bool|(u?int|float)\d+")
 
 
 class Cells(NamedTuple):
@@ -48,11 +51,13 @@ class Container:
         """Each label is converted once, and then repeated."""
         dtype, values = self.dtypes[at], cells.labels.get(at, cells.numbers[:, at])
         dtype = dtype if cells.keep_type[at] or "float" in str(dtype).lower() else None
-        series = _pandas_series(values, dtype) if self.library == "pandas" else _polars_series(values, dtype)
+        series = _pandas_values(values, dtype) if self.library == "pandas" else _polars_series(values, dtype)
         if at not in cells.labels:
             return series
         codes = cells.numbers[:, at].astype(int)
-        return series.take(codes).reset_index(drop=True) if self.library == "pandas" else series.gather(codes)
+        if self.library == "polars":
+            return series.gather(codes)
+        return series[codes] if isinstance(series, np.ndarray) else series.take(codes).reset_index(drop=True)
 
 
 def describe_type(dtype: Any, library: str) -> Any:
@@ -82,11 +87,12 @@ def _array(cells: Cells, dtype: np.dtype) -> np.ndarray:
     return cast if fits else matrix
 
 
-def _pandas_series(values: np.ndarray, dtype: Any) -> pd.Series:
-    series = pd.Series(values).infer_objects() if values.dtype == object else pd.Series(values, copy=False)
-    if dtype is None:
-        return series
-    return series.astype(dtype if isinstance(dtype, str) else pd.CategoricalDtype(**dtype))
+def _pandas_values(values: np.ndarray, dtype: Any) -> Any:
+    """An array where that has the type, since making a series takes longer than a short column's work."""
+    if values.dtype != object and (dtype is None or (isinstance(dtype, str) and _NUMPY_NUMBER.fullmatch(dtype))):
+        return values.astype(dtype or values.dtype)
+    series = pd.Series(values).infer_objects()
+    return series if dtype is None else series.astype(dtype if isinstance(dtype, str) else pd.CategoricalDtype(**dtype))
 
 
 def _polars_series(values: np.ndarray, dtype: Any) -> Any:

@@ -13,25 +13,27 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from boltzkit.compute.arrays import logsumexp, softplus
+from boltzkit.compute.random import generator
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.modes.clusters import Clusters
 from boltzkit.rbm.units import Bernoulli, Layer
 
 _DIRECTIONS, _SEARCHERS, _SEARCHES_TO_PASS = 1000, 200, 6
-_MOST_STAGES, _MOST_ROUNDS, _MOST_WORK = 14, 30, 1.5e11
+_MOST_STAGES, _MOST_ROUNDS = 14, 30
+_WORK_A_PRODUCT = 0.07  # a multiply-add, in the units of `sweep_cost`
 _SOLVER = {"maxiter": 40}
 _NEGLIGIBLE = -4.0  # the log of the mass that other states may keep
 _IDLE, _OVERLAPPING = 1, 3  # norms of a unit that moves a cluster by nothing, and by less than its width
 _EVENINGS = 10
 
 
-def embed(layer: Layer, clusters: Clusters, most_hidden: int, random: np.random.Generator) -> Model:
+def embed(layer: Layer, clusters: Clusters, most_hidden: int, most_work: float, key: int) -> Model:
     """The model whose other states weigh least. `most_hidden` is at least the number of clusters less one."""
-    places = _Frame(layer, clusters).places
+    places, random = _Frame(layer, clusters).places, generator(key)
     directions = random.standard_normal((_DIRECTIONS, places.shape[1]))
     spare = _widest_cuts(places, directions / np.linalg.norm(directions, axis=1, keepdims=True))
     codes, stages = _independent(spare), list[_Stage]()
-    while len(stages) < _MOST_STAGES and sum(stage.work for stage in stages) < _MOST_WORK:
+    while len(stages) < _MOST_STAGES and sum(stage.work for stage in stages) * _WORK_A_PRODUCT < most_work:
         stages.append(stage := _Stage(layer, clusters, codes))
         stage.solve(random)
         if stage.stray_mass < _NEGLIGIBLE:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.random import derive, generator
+from boltzkit.compute.random import derive
 from boltzkit.rbm.anchors import anchors_for, drop_anchors
 from boltzkit.rbm.atlas import chart
 from boltzkit.rbm.model import Model
@@ -23,7 +23,7 @@ from boltzkit.rbm.units import Bernoulli, Layer
 
 _DATA_CELLS, _LEAST_ROWS, _SOME_ROWS, _MOST_ROWS = 1_000_000, 50, 1000, 20_000
 _SCORING_SHARE = 0.05  # of the work of training
-_WIDEST = 256
+_WIDEST, _MOST_WORK = 256, 1e10
 
 
 def rebuild_if_due(trainer: Trainer, settings: dict[str, Any]) -> None:
@@ -45,7 +45,8 @@ def _rebuild(trainer: Trainer, most_hidden: int, key: int) -> None:
     units, least_sigma = rows.take(slice(None)).astype(float), np.exp(training.learner.least_log_sigma)
     clusters = Clusterer(layer, units, rows.relative_weights, least_sigma).best(trained.sigma, most_hidden + 1)
     if clusters and clusters.score > (to_beat := _score(trainer, trained, rows, key, drop_anchors(trainer))):
-        model = embed(layer, clusters, most_hidden, generator(key))
+        most_work = _SCORING_SHARE * training.work if training.recipe.max_time else _MOST_WORK
+        model = embed(layer, clusters, most_hidden, most_work, key)
         rebuilt = Scaled(_widened(model, trained.model.hidden.size), clusters.sigma)
         if _score(trainer, rebuilt, rows, key, anchors_for(trainer, rebuilt, key)) > to_beat:
             training.replace_model(rebuilt, rows)
