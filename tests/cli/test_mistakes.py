@@ -91,3 +91,13 @@ def test_help_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "evaluate" in done.stdout and "typer" in imported
     assert not imported & {"matplotlib", "numba", "numpy", "pandas", "rich", "scipy", "sklearn", "torch"}
+
+
+def test_a_crash_has_a_failing_status_and_keeps_the_earlier_file(tmp_path):
+    (tmp_path / "demo").mkdir()
+    (model := tmp_path / "demo" / "digits.safetensors").write_bytes(b"earlier")
+    code = "import boltzkit, boltzkit.cli; boltzkit.RBM.fit = lambda *_: 1 / 0; boltzkit.cli.main()"
+    command = [sys.executable, "-c", code, "demo", "-o", "demo", "--force"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, model.read_bytes()) == (1, b"earlier")
+    assert "ZeroDivisionError" in done.stderr

@@ -113,16 +113,21 @@ class Descent:
         terms = terms if problem.by_columns else half.penalty.added_to(terms, factor)
         improved, remembered = self._xp.empty_like(factor), self._xp.empty_like(factor)
 
+        def step(factor: Array, memory: Array, terms: Terms, *out: Array) -> None:
+            if problem.by_columns:
+                self._steps.solve_columns(factor, memory, terms, pace, half.penalty, half.n_fixed, out)
+            else:
+                self._steps.multiply(factor, memory, terms, pace, out)
+
         def work(rows: slice) -> None:
             denominator = terms.denominator[rows] if len(terms.denominator) > 1 else terms.denominator
-            given = factor[rows], memory[rows], Terms(terms.numerator[rows], denominator, None, terms.gram), pace
-            if problem.by_columns:
-                self._steps.solve_columns(*given, half.penalty, half.n_fixed, (improved[rows], remembered[rows]))
-            else:
-                self._steps.multiply(*given, (improved[rows], remembered[rows]))
+            part = Terms(terms.numerator[rows], denominator, None, terms.gram)
+            step(factor[rows], memory[rows], part, improved[rows], remembered[rows])
 
-        height = 1 + problem.place.tile // factor.shape[1] if problem.components else len(factor)
-        problem.place.for_each(work, len(factor), height)
+        if problem.components and (height := 1 + problem.place.tile // factor.shape[1]) < len(factor):
+            problem.place.for_each(work, len(factor), height)
+        else:
+            step(factor, memory, terms, improved, remembered)
         if half.n_fixed:
             improved[:, : half.n_fixed] = factor[:, : half.n_fixed]
         return improved, remembered

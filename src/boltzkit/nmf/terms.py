@@ -39,7 +39,7 @@ def least_of(factor: Array) -> float:
 
 def column_sums(factor: Array) -> Array:
     """One row. As a product, because NumPy is slow to sum short rows."""
-    return namespace(factor).ones_like(factor[:, :1].T) @ factor
+    return namespace(factor).ones((1, len(factor)), dtype=factor.dtype, device=factor.device) @ factor
 
 
 def row_sums(factor: Array) -> Array:

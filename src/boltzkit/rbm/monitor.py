@@ -12,6 +12,7 @@ from boltzkit.rbm.trainer import Trainer
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
 _LEAST_ROWS, _MOST_ROWS = 32, 100
 _SHARE, _WORK_A_TERM, _MOST_CELLS = 0.02, 10, 2000  # the score takes as many cells as this share of an epoch buys
+_LEAST_WORK = 3e5  # about what the rest of a record costs
 
 
 class Monitor:
@@ -24,7 +25,8 @@ class Monitor:
         self.conditionals = Conditionals(layer)
         recipe, cost = trainer.training.recipe, _WORK_A_TERM * np.mean(self.conditionals.counts - 1).clip(min=1)
         work = updates_an_epoch(trainer.feed.n_draws, recipe.batch_size) * recipe.work_of_update(layer.size)
-        each = np.clip(_SHARE * work / (cost * recipe.n_components * len(self.rows)), 1, len(layer.first_units))
+        affordable = max(_SHARE * work, _LEAST_WORK) / (cost * recipe.n_components * len(self.rows))
+        each = np.clip(affordable, 1, len(layer.first_units))
         self.places = np.repeat(np.arange(len(self.rows)), int(min(each, _MOST_CELLS / len(self.rows))))
         self.variables = np.resize(generator(key).permutation(len(layer.first_units)), len(self.places))
 

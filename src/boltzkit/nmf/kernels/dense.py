@@ -219,5 +219,5 @@ class DenseKernel:
             _sweep(self._values, self._reading, own, other.ravel(), job, self._scratches[member], board, out)
 
         run_team(work, min(self._threads, self._tiles * parts, 1 + self._values.size * rank // _WORK_WORTH_A_THREAD))
-        sums, losses = (array.sum(0) if parts > 1 else array[0] for array in out)
+        sums, losses = (out[0].sum(0), out[1].sum(0)) if parts > 1 else (out[0][0], out[1][0])
         return Terms(sums[0], sums[1] if self._with_denominator else column_sums(other), losses)

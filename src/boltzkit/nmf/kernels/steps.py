@@ -19,7 +19,7 @@ _RISE, _REVIVED, _GROWTH = range(3)  # rows of the scratch
 
 
 def new_scratch(rank: int) -> np.ndarray:
-    return np.ones((3, max(rank, _ENTRIES) + LANES), np.float32)
+    return np.zeros((3, max(rank, _ENTRIES) + LANES), np.float32)
 
 
 @subroutine
