@@ -36,7 +36,7 @@ def published(data):
     return arrays["weights"], arrays["visible_bias"], arrays["hidden_bias"]
 
 
-def compare_epochs(work, rows, n_hidden, batch, epochs=1):
+def compare_epochs(work, rows, n_hidden, batch, epochs=1, repeats=3):
     floats = np.asarray(rows, np.float32)
     ours = BernoulliRBM(n_hidden, batch_size=batch, n_chains=batch, n_iter=epochs, **PLAIN_PCD)
     contenders = {
@@ -44,7 +44,7 @@ def compare_epochs(work, rows, n_hidden, batch, epochs=1):
         "scikit-learn": partial(peers.sklearn_fit, floats, n_hidden, batch, epochs),
         "rbms": partial(peers.rbms_fit, peers.tensor(floats), n_hidden, batch, epochs),
     }
-    compare(work, contenders, epochs * len(rows) / batch)
+    compare(work, contenders, epochs * len(rows) / batch, repeats)
 
 
 def updates(data):
@@ -52,7 +52,7 @@ def updates(data):
     rows = np.load(data / "mnist_binarized.npz")["train"]
     table()
     for batch, n_rows in ((100, 30_000), (10, 6000), (1000, 50_000)):
-        compare_epochs(f"PCD-1 update, 784 × 500, batch {batch}", rows[:n_rows], 500, batch)
+        compare_epochs(f"PCD-1 update, 784 × 500, batch {batch}", rows[:n_rows], 500, batch, repeats=9)
 
 
 def one_update(data):
