@@ -36,7 +36,8 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
 
     Training maximises log p(x, y) + discriminative_weight · log p(y | x), the hybrid objective of
     Larochelle and Bengio (2008). "auto" is a tenth of the number of columns, and at least 1. With
-    visible="auto", an array whose values all lie in [0, 1] gets Bernoulli units.
+    visible="auto", an array whose values all lie in [0, 1] gets Bernoulli units; in an array of counts,
+    columns of 0 and 1 are binned.
 
     Attributes
     ----------

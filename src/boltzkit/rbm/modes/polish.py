@@ -13,8 +13,8 @@ from boltzkit.rbm.chains import Chains
 from boltzkit.rbm.modes.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
 from boltzkit.rbm.trainer import Trainer
 
-_SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.04  # of the work of training, a round
-_MOST_ROUNDS = 2
+_SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.02  # of the work of training, a round
+_STRIDES = (1, 2 / 3, 1 / 2, 2 / 5)  # of each round's correction: shrinking strides average the annealing's noise
 _CLUSTERS, _DATA_CELLS, _LEAST_ROWS = 12, 6_000_000, 1000
 _PILOTS, _PILOT_STEPS = 8, 250
 _LEAST_CHAINS, _MOST_CHAINS = 100, 400  # a cluster
@@ -28,13 +28,13 @@ def polish_if_due(trainer: Trainer) -> None:
     share = _SHARE_OF_TIMED_RUNS if training.recipe.max_time else _SHARE
     sweeps = share * training.work / sweep_cost(model) / _CLUSTERS
     if sweeps >= _LEAST_CHAINS * _PILOT_STEPS and len(trainer.rows) >= _LEAST_ROWS:
-        for turn in range(_MOST_ROUNDS):
+        for turn, stride in enumerate(_STRIDES):
             key = derive(training.key, "polish", training.updates, turn)
-            if _polish(trainer, sweeps, key) < GAIN_WORTH_ANOTHER_ROUND:
+            if _polish(trainer, sweeps, stride, key) < GAIN_WORTH_ANOTHER_ROUND:
                 break
 
 
-def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
+def _polish(trainer: Trainer, sweeps: float, stride: float, key: int) -> float:
     """Spend this many sweeps a cluster, and return the nats a row that the shares were off by."""
     training, engine = trainer.training, trainer.engine
     model = training.result(np.float32).model
@@ -50,5 +50,6 @@ def _polish(trainer: Trainer, sweeps: float, key: int) -> float:
     path = Path(_PILOT_STEPS).adapted(variances, int(min(2 * variances.sum() * _PILOT_STEPS, sweeps / _LEAST_CHAINS)))
     each = int(min(sweeps / path.n_steps, _MOST_CHAINS))
     found = weigh(engine, model, atlas, np.bincount(cluster, rows.relative_weights), each, path, key + 1)
-    training.shift(found.mixture.best_change(moves_weights=False))
+    change = found.mixture.best_change(moves_weights=False)
+    training.shift({name: stride * part for name, part in change.items()})
     return found.lag
