@@ -187,6 +187,15 @@ def test_threads_do_not_change_the_result(digits):
     assert len({(rbm.log_partition(16, 50).value, rbm.sample(9, n_steps=20).tobytes()) for rbm in models}) == 1
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background jobs ignore Ctrl-C."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("stop_at", [2, 9, 100])
 def test_ctrl_c_leaves_a_model_that_resumes_exactly(digits, tmp_path, monkeypatch, stop_at):
     """The first two stops fall in the trials, and the third in the final run."""
