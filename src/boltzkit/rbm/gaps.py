@@ -177,8 +177,10 @@ class Completer:
         onward = replace(annealing, betas=np.ones(_SWEEPS_BETWEEN_LOOKS + 1), base=None)
         for look in range(_LOOKS if self.means else 0):
             chains = engine.walk(model, chains, replace(onward, key=derive(self.key, "look", look))).chains
-            is_hidden = self.means == "hidden"
-            total += engine.hidden_means(model, chains[0]) if is_hidden else engine.visible_means(model, chains[1])
+            if self.means == "hidden":
+                total += engine.hidden_means(model, chains.visible)
+            else:
+                total += engine.visible_means(model, np.asarray(chains.hidden))
         return _weighted(weights / _LOOKS, total)
 
     def _draw(self, chains: Chains, weights: np.ndarray, clamped: np.ndarray) -> np.ndarray:

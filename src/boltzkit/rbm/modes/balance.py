@@ -91,7 +91,8 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     if atlas.n_territories == 1 and not state.best:  # with an earlier best, it must be scored against that
         return 0.0, False
     rows = trainer.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
-    states, weights = (rows.take(slice(None)) / sigma).astype(np.float32), rows.relative_weights
+    units, weights = rows.take(slice(None)), rows.relative_weights
+    states = (units / sigma).astype(np.float32)
     counts = np.bincount(homes := atlas.territory_of(states), weights, atlas.n_territories)
     state.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
     n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
@@ -104,7 +105,7 @@ def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
     if found.lag > 1e-4:
         training.shift(found.mixture.best_change(moves_weights=found.lag < _MOST_GAIN_BY_WEIGHTS))
     if training.reservoir and found.is_sharp and np.count_nonzero(counts) > 1:
-        training.reservoir.gauge = Gauge.of(training.learner, rows.take(slice(None)), homes)
+        training.reservoir.gauge = Gauge.of(training.learner, units, homes)
     return found.lag, found.is_sharp
 
 
