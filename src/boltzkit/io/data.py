@@ -1,14 +1,28 @@
 """What readers return."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from boltzkit.io.errors import counted
 
 Like = Mapping[Any, Sequence[Any] | None]
+
+
+class Fills(NamedTuple):
+    """New values for some cells. Rows and columns count as in the reader's own values, before `like` picks any."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+WriteBack = Callable[[Path, Fills], None]
+"""Writes a copy of the file that was read, in which only the given cells differ."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +65,7 @@ class Data:
     has_header: bool = False
     notes: list[str] = field(default_factory=list)
     source: str = ""
+    write_back: WriteBack | None = field(default=None, repr=False)
     _whole: pd.DataFrame | None = field(default=None, repr=False)
     _places: Sequence[int] = field(default=(), repr=False)
 

@@ -12,18 +12,16 @@ import pandas as pd
 from boltzkit.io import arrays, limits, matching
 from boltzkit.io.cells import respell
 from boltzkit.io.data import Data, Hints, Like
-from boltzkit.io.delimited import Delimited
 from boltzkit.io.errors import Refusal, naming, quoted
 from boltzkit.io.flattening import Flattening
 from boltzkit.io.formats import format_of, is_gzipped
 from boltzkit.io.images import read_images
 from boltzkit.io.keys import require_no_key
 from boltzkit.io.parquet import read_parquet
-from boltzkit.io.records import named_separator, sniff_separator
+from boltzkit.io.records import named_separator
 from boltzkit.io.sequences import read_fasta
-from boltzkit.io.tables import read_table
+from boltzkit.io.tabular import read_delimited, read_delimited_numbers, read_sheet
 from boltzkit.io.text import read_text
-from boltzkit.io.workbook import sheet_as_csv
 from boltzkit.storage import PathLike
 
 _TEXT_FORMATS = ("csv", "tsv", "txt", None)
@@ -102,8 +100,7 @@ def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, s
         if form in arrays.KINDS:
             values, key = arrays.load(path, form, key, None)
         elif form in _TEXT_FORMATS:
-            table = _delimited(read_text(path, None)[0], form, Hints())
-            values = read_table(table).values if (found := table.complex_matrix()) is None else found
+            values = read_delimited_numbers(path, form)
         else:
             data = _read_file(path, key, None, Hints())
             values, key = data.values, data.key
@@ -152,29 +149,13 @@ def _read_file(path: Path, key: str | None, prefer: str | None, hints: Hints) ->
     if form == "parquet":
         return _with_known_labels(read_parquet(path), hints.like)
     if form == "xlsx":
-        text, key = sheet_as_csv(path, key, prefer)
-        return replace(read_table(Delimited(text, ",", hints)), key=key)
-    text, notes = read_text(path, hints.encoding)
+        return read_sheet(path, key, prefer, hints)
+    text = read_text(path, hints.encoding)[0]
     if form in ("fasta", "a2m") or (form in ("txt", None) and re.match(r"\s*>.*\n[A-Za-z.-]+ *\n", text)):
         return read_fasta(text, hints.like, has_insertions=form == "a2m")
     if not hints.separator and (foreign := _FOREIGN_TEXT.match(text)):
         raise Refusal(f"It looks like a {foreign.lastgroup} file. {_REFUSED['foreign']}")
-    if not (hints.header or hints.labels) and (bits := _bit_strings(text)) is not None:
-        return Data(bits, "array", notes=["each digit is a column"])
-    data = read_table(_delimited(text, form, hints))
-    return replace(data, notes=notes + data.notes)
-
-
-def _bit_strings(text: str) -> np.ndarray | None:
-    """Lines such as 01101, all of one length, as samplers and quantum computers write them."""
-    if not re.fullmatch(r"(?:[01]{4,}+\n*+)++", text) or len(set(map(len, lines := text.splitlines())) - {0}) > 1:
-        return None
-    digits = np.frombuffer("".join(lines).encode(), np.uint8) - np.uint8(ord("0"))
-    return digits.reshape(len(lines) - lines.count(""), -1)
-
-
-def _delimited(text: str, form: str | None, hints: Hints) -> Delimited:
-    return Delimited(text, hints.separator or sniff_separator(text, form not in ("csv", "tsv")), hints)
+    return read_delimited(path, form, hints)
 
 
 def _as_rows(values: Any, form: str | None) -> Data:
