@@ -58,6 +58,18 @@ def test_users_text_stays_text_in_the_page_and_its_pictures(tmp_path):
     assert {*HOSTILE[:5], "bell "} <= drawn
 
 
+def test_the_page_shows_real_rows_only_when_asked(images, tmp_path):
+    table = pd.DataFrame({"size": np.random.default_rng(0).normal(5e5, 1e5, 200).round(), "flag": [0, 1] * 100})
+    for show_rows in (False, True):
+        report.write_report(
+            diagnosis_of(table), path := tmp_path / "r.html", **{"show_rows": True} if show_rows else {}
+        )
+        text = Page(path).text
+        assert sum(f"{size:.0f}" in text for size in table["size"]) == 6 * show_rows
+        ax = report.plot_samples(images, new_axes(), show_rows=show_rows)
+        assert len(ax.texts) == 1 + show_rows == round(ax.images[0].get_array().shape[1] / 75)
+
+
 def test_the_page_needs_no_other_file(images, tmp_path):
     report.write_report(images, path := tmp_path / "r.html")
     page = Page(path)

@@ -17,6 +17,7 @@ def run(
     output: Annotated[Path, Option("--output", "-o", help="The page.")] = Path("report.html"),
     train: Annotated[Path | None, Option(help="The training rows, to check for overfitting and copying.")] = None,
     samples: Annotated[int | None, Option(min=20, max=20_000, help="Rows to draw; 1000 by default.")] = None,
+    show_rows: Annotated[bool, Option("--show-rows", help="Put some real rows beside the samples.")] = False,
     skip_unseen: SkipUnseen = False,
     seed: Seed = 0,
     threads: Threads = None,
@@ -41,6 +42,6 @@ def run(
     rows = splits.find(model, data, train, reading, skip_unseen)
     say("Scoring, sampling and drawing.")
     found = diagnose(model, rows.test, rows.train, train_weight=rows.weights, n_samples=samples, random_state=seed)
-    write_report(found, output, title=f"Report on {model_file.name}", about=rows.about)
+    write_report(found, output, title=f"Report on {model_file.name}", about=rows.about, show_rows=show_rows)
     facts = {"output": output, "key": rows.key, "rows": rows.about, **found.as_dict()}
     finish(as_json, facts, *rows.about, "", str(found), "", f"Wrote {output}.")

@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 
 from boltzkit import __version__
 from boltzkit.io.errors import counted
-from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.diagnostics import Diagnosis
 from boltzkit.report import checks, samples
 from boltzkit.report.canvas import image_shape_of, is_alignment, short
@@ -43,6 +42,7 @@ def write_report(
     title: str = "RBM report",
     about: Iterable[str] = (),
     image_shape: Any = None,
+    show_rows: bool = False,
 ) -> None:
     """Write a diagnosis and its plots as one self-contained page.
 
@@ -55,6 +55,8 @@ def write_report(
         Shown under the title.
     image_shape : tuple, optional
         As for `plot_filters`.
+    show_rows : bool
+        Put some rows of the data beside the samples. Leave it off for a page that others will see.
     """
     model = diagnosis.evidence.model
     size = (
@@ -62,7 +64,8 @@ def write_report(
     )
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        sections = list(_sections(diagnosis, image_shape_of(model, image_shape, diagnosis.evidence.reference.matrix)))
+        image_shape = image_shape_of(model, image_shape, diagnosis.evidence.reference.matrix)
+        sections = list(_sections(diagnosis, image_shape, show_rows))
     parts = [
         '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
@@ -89,7 +92,7 @@ def _findings(diagnosis: Diagnosis) -> str:
     return "\n".join(['<table class="findings">', *rows, "</table>"])
 
 
-def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None) -> Iterator[str]:
+def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None, show_rows: bool) -> Iterator[str]:
     model = diagnosis.evidence.model
     kind = "images" if image_shape else "sequences" if is_alignment(model.labels_, model.n_features_in_) else "other"
 
@@ -112,12 +115,12 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None) -> Iter
     yield "<h2>Filters</h2>"
     yield _figure(lambda ax: plot_filters(model, ax, image_shape=image_shape), (_WIDTH, height), _FILTERS[kind])
 
-    yield "<h2>Samples beside data</h2>"
+    yield f"<h2>Samples{' beside data' * show_rows}</h2>"
     if kind == "other" and model.n_features_in_ <= _MOST_COLUMNS and diagnosis.evidence.encoding.container.names:
-        yield from _table_sections(diagnosis)
+        yield from _table_sections(diagnosis, show_rows)
     else:
-        caption = "Rows of the data and of the model, both picked at random."
-        yield _figure(lambda ax: samples.plot_samples(diagnosis, ax, image_shape=image_shape), (_WIDTH, 6), caption)
+        plot = functools.partial(samples.plot_samples, diagnosis, image_shape=image_shape, show_rows=show_rows)
+        yield _figure(plot, (_WIDTH, 6), "Rows picked at random.")
 
     yield "<h2>Do the samples match?</h2>"
     yield _grid(
@@ -134,10 +137,10 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None) -> Iter
     yield _grid([half(checks.plot_hidden_activity, activity), half(checks.plot_mixing, mixing)])
 
 
-def _table_sections(diagnosis: Diagnosis) -> Iterator[str]:
+def _table_sections(diagnosis: Diagnosis, show_rows: bool) -> Iterator[str]:
     evidence = diagnosis.evidence
     columns = {name: at for at, (name, kind) in enumerate(evidence.model.visible_.items()) if kind != "ignore"}
-    for heading, table in (("Data", evidence.reference), ("Samples", Table(evidence.samples))):
+    for heading, table in samples.tables_of(diagnosis, show_rows).items():
         head = "".join(f"<th>{escape(short(name))}</th>" for name in columns)
         cells = zip(*(table.labels(at).head(_ROWS_LISTED).tolist() for at in columns.values()), strict=True)
         body = "\n".join("<tr>" + "".join(f"<td>{escape(_cell(each))}</td>" for each in row) + "</tr>" for row in cells)

@@ -30,58 +30,67 @@ _IMAGES, _IMAGES_ACROSS, _SEQUENCES, _ROWS = 48, 8, 10, 60
 _MOST_SITES, _MOST_UNITS, _MOST_BARS, _MOST_POINTS = 60, 400, 12, 1000
 
 
-def plot_samples(diagnosis: Diagnosis, ax: Axes | None = None, *, image_shape: Any = None) -> Axes:
-    """Draw some rows of the data and some samples: as images, as sequences, or else as a heat map."""
+def plot_samples(
+    diagnosis: Diagnosis, ax: Axes | None = None, *, image_shape: Any = None, show_rows: bool = True
+) -> Axes:
+    """Draw some samples, and with `show_rows` some rows of the data: as images, as sequences, or as a heat map."""
     ax, evidence = axes_or_new(ax), diagnosis.evidence
-    model, tables = evidence.model, (evidence.reference, Table(evidence.samples))
+    model, tables = evidence.model, tables_of(diagnosis, show_rows)
     if shape := image_shape_of(model, image_shape, evidence.reference.matrix):
         _draw_images(ax, tables, [at for at, kind in enumerate(model.visible_.values()) if kind != "ignore"], shape)
     elif is_alignment(model.labels_, model.n_features_in_):
         _draw_sequences(ax, tables)
     else:
-        _draw_rows(ax, diagnosis)
+        _draw_rows(ax, diagnosis, list(tables))
     return ax
+
+
+def tables_of(diagnosis: Diagnosis, show_rows: bool) -> dict[str, Table]:
+    data = {"Data": diagnosis.evidence.reference} if show_rows else {}
+    return data | {"Samples": Table(diagnosis.evidence.samples)}
 
 
 def _first(table: Table, count: int) -> Table:
     return table.select(np.arange(min(count, table.n_rows)))
 
 
-def _draw_images(ax: Axes, tables: tuple[Table, Table], columns: list[int], shape: tuple[int, ...]) -> None:
-    count = min(_IMAGES, *(table.n_rows for table in tables))
-    matrices = (np.stack([*map(_first(table, count).column, columns)], 1) for table in tables)
-    data, samples = (tile(matrix, shape, columns=_IMAGES_ACROSS) for matrix in matrices)
-    low, high = np.nanmin(data), np.nanmax(data)
-    picture = np.hstack([data, np.full_like(data[:, : shape[1] // 2], np.nan), samples])
+def _draw_images(ax: Axes, tables: dict[str, Table], columns: list[int], shape: tuple[int, ...]) -> None:
+    count = min(_IMAGES, *(table.n_rows for table in tables.values()))
+    matrices = (np.stack([*map(_first(table, count).column, columns)], 1) for table in tables.values())
+    first, *others = (tile(matrix, shape, columns=_IMAGES_ACROSS) for matrix in matrices)
+    low, high, space = np.nanmin(first), np.nanmax(first), np.full_like(first[:, : shape[1] // 2], np.nan)
+    picture = np.hstack([first, *(part for other in others for part in (space, other))])
     show_picture(ax, (picture - low) / (high - low or 1), cmap="gray", vmin=0, vmax=1)
-    for x, title in ((0.24, "Data"), (0.76, "Samples")):
-        ax.text(x, 1.01, title, transform=ax.transAxes, ha="center", va="bottom")
+    for at, title in enumerate(tables):
+        ax.text((at + 0.5) / len(tables), 1.01, title, transform=ax.transAxes, ha="center", va="bottom")
 
 
-def _draw_sequences(ax: Axes, tables: tuple[Table, Table]) -> None:
-    letters, n_sites = [], min(_MOST_SITES, tables[0].n_columns)
-    for top, table in zip((0, -_SEQUENCES - 1), tables, strict=True):
+def _draw_sequences(ax: Axes, tables: dict[str, Table]) -> None:
+    letters, n_sites = [], min(_MOST_SITES, tables["Samples"].n_columns)
+    tops = -(_SEQUENCES + 1) * np.arange(len(tables))
+    for top, table in zip(tops, tables.values(), strict=True):
         first = _first(table, _SEQUENCES)
         cells = ((site, row, cell) for site in range(n_sites) for row, cell in enumerate(first.column(site)))
         letters += [Letter(cell, site, top - row - 0.85, 0.7) for site, row, cell in cells if isinstance(cell, str)]
     draw_letters(ax, letters, palette(letter.text for letter in letters))
-    ax.set(xlim=(-0.6, n_sites - 0.4), ylim=(-2 * _SEQUENCES - 1.2, 0.2), xlabel="Site", aspect=1.2)
-    ax.set_yticks([-_SEQUENCES / 2, -1.5 * _SEQUENCES - 1], ["Data", "Samples"])
+    ax.set(xlim=(-0.6, n_sites - 0.4), ylim=(tops[-1] - _SEQUENCES - 0.2, 0.2), xlabel="Site", aspect=1.2)
+    ax.set_yticks(tops - _SEQUENCES / 2, list(tables))
     number_ticks(ax.xaxis, np.arange(n_sites) + 1)
 
 
-def _draw_rows(ax: Axes, diagnosis: Diagnosis) -> None:
+def _draw_rows(ax: Axes, diagnosis: Diagnosis, titles: list[str]) -> None:
     """Each block is sorted along the first principal component, so that like rows face each other."""
     evidence = diagnosis.evidence
     order, count = evidence.encoding.public_order, min(_ROWS, len(evidence.data_units), len(evidence.sample_units))
     shown = np.sort(np.argsort(-np.nan_to_num(evidence.data_units - evidence.centre).std(0)[order])[:_MOST_UNITS])
-    blocks = (units[:count] for units in (evidence.data_units, evidence.sample_units))
-    data, samples = (units[np.argsort(evidence.project(units)[:, 0])][:, order[shown]] for units in blocks)
-    cells = np.vstack([data, np.full((3, len(shown)), np.nan), samples]).T
+    blocks = ((evidence.data_units if title == "Data" else evidence.sample_units)[:count] for title in titles)
+    first, *others = (units[np.argsort(evidence.project(units)[:, 0])][:, order[shown]] for units in blocks)
+    cells = np.vstack([first, *(part for other in others for part in (np.full((3, len(shown)), np.nan), other))]).T
     low, high = np.fmin.reduce(cells, 1, keepdims=True), np.fmax.reduce(cells, 1, keepdims=True)
     ax.imshow((cells - low) / np.where(high > low, high - low, 1), cmap="Blues", aspect="auto", interpolation="nearest")
-    ax.set_xticks([count / 2, 1.5 * count + 3], ["Data", "Samples"])
-    ax.axvline(count + 1, color=NEUTRAL)
+    ax.set_xticks(count / 2 + (count + 3) * np.arange(len(titles)), titles)
+    if others:
+        ax.axvline(count + 1, color=NEUTRAL)
     if len(shown) <= 40:
         label_ticks(ax.yaxis, (evidence.model.unit_names_[at] for at in shown), fontsize=8)
     else:
