@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import io
+import signal
 import sys
 import warnings
 from typing import Any
@@ -12,6 +13,7 @@ import typer
 
 import boltzkit
 from boltzkit.cli.common import say
+from boltzkit.compute.progress import terminate
 
 _UsageError: Any = typer.BadParameter.__base__  # Typer does not export it
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -57,6 +59,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # the process is ours, and scanning the libraries' objects takes a fifth of a short one
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+        signal.signal(signal.SIGTERM, terminate)
     arguments = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a label must not fail on a terminal that lacks its letters

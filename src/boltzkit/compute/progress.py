@@ -23,30 +23,36 @@ def progress_bar(shown: bool) -> Iterator[Callable[[float, str], None]]:
 
 @contextlib.contextmanager
 def deferred_interrupt(agree: Callable[[bool], bool] = bool) -> Iterator[Callable[[], None]]:
-    """Hold Ctrl-C back until the given function is called, where state is whole. A second one acts at once.
+    """Hold Ctrl-C and SIGTERM back until the given function is called, where state is whole.
 
-    `agree` lets several processes stop at the same place.
+    It then raises KeyboardInterrupt, as a second Ctrl-C does at once. SIGTERM goes on to its former handler when
+    the block has ended. `agree` lets several processes stop at the same place.
     """
-    pressed = []
+    received: list[int] = []
 
-    def on_signal(*_: object) -> None:
-        pressed.append(True)
-        if len(pressed) > 1:
+    def on_signal(number: int, _: object) -> None:
+        received.append(number)
+        if received.count(signal.SIGINT) > 1:
             raise KeyboardInterrupt
 
     def allow() -> None:
-        if agree(bool(pressed)):
+        if agree(bool(received)):
             raise KeyboardInterrupt
 
-    is_ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if is_ours:
-        signal.signal(signal.SIGINT, on_signal)
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    usual = signal.default_int_handler, signal.SIG_DFL, terminate  # a program's own handlers stay
+    former = {number: signal.signal(number, on_signal) for number in numbers if signal.getsignal(number) in usual}
     try:
         yield allow
     finally:
-        if is_ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+        for number, handler in former.items():
+            signal.signal(number, handler)
+        if signal.SIGTERM in received:
+            signal.raise_signal(signal.SIGTERM)
     allow()
+
+
+def terminate(number: int, _: object) -> None:
+    """A signal's handler that lets the program clean up, and then ends it with the status that shells give."""
+    signal.signal(number, signal.SIG_IGN)  # a launcher may pass on the signal that its scheduler sent to all
+    raise SystemExit(128 + number)

@@ -70,13 +70,12 @@ def train(job: Job) -> None:
         rows, held_rows = holdout.split(found, held)
         say("\n".join(["Columns:", *type_lines(found.schema.types, found.schema.labels)]))  # type: ignore[union-attr]
         weights = similarity_weights(found, rows, Setup(**model.notes_["setup"]).weigh_similar)
-        seconds = _fit(model, rows, weights, job.destination)
-        if leads:
-            model.save(job.destination.output)
-            job.destination.tidy()
-        scored_on, scores = _judge(model, validation, held_rows if len(held) else None, rows)
-        if leads:
-            model.save(job.destination.output)  # again, now with log Z and the score
+        with _keeping_progress(job.destination):
+            seconds = _fit(model, rows, weights, job.destination.checkpoint)
+            scored_on, scores = _judge(model, validation, held_rows if len(held) else None, rows)
+            if leads:
+                model.save(job.destination.checkpoint)  # again, now with log Z and the score
+                job.destination.publish()
         _conclude(job, model, found, rows.shape[0], seconds, scored_on, scores)
 
 
@@ -202,16 +201,20 @@ def _validation_rows(job: Job, found: Input, model: RBM) -> Iterator[Any] | None
     return validation.pieces_of(fresh)
 
 
-def _fit(model: RBM, rows: Any, weights: np.ndarray | None, destination: Destination) -> float:
+@contextlib.contextmanager
+def _keeping_progress(destination: Destination) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if kept := destination.keep_unfinished():
+            say(f"Stopped. The model so far is in {kept}. Add --resume to the command to go on.")
+
+
+def _fit(model: RBM, rows: Any, weights: np.ndarray | None, checkpoint: Path) -> float:
     """Return the seconds that it took."""
     began, epochs_before = time.perf_counter(), getattr(model, "n_iter_", None)
     model.notes_.pop("last_score", None)
-    try:
-        model.fit(rows, sample_weight=weights, checkpoint=destination.checkpoint)
-    except KeyboardInterrupt:
-        if destination.checkpoint.exists():
-            say(f"Stopped. The model so far is in {destination.checkpoint}. Add --resume to the command to go on.")
-        raise
+    model.fit(rows, sample_weight=weights, checkpoint=checkpoint)
     if model.n_iter_ == epochs_before:
         say("Its training was complete. --epochs, which is the total, can lengthen it.")
     model.set_params(verbose=0, warm_start=False)
