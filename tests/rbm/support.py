@@ -1,6 +1,7 @@
 """Small models, and their exact distributions worked out from the definition alone."""
 
 import itertools
+import os
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -20,11 +21,28 @@ needs_cuda = pytest.mark.skipif(
 )
 TORCH_DEVICES = [pytest.param("torch:cpu", marks=needs_torch), pytest.param("cuda", marks=needs_cuda)]
 TORCH = Engine(device=Device("cpu"))
+CUDA = Device("cuda:0")
+
+
+class Interpreted(Engine):
+    """The GPU kernels, on CPU tensors."""
+
+    @property
+    def _gpu_kernels(self):
+        return import_module("boltzkit.rbm.cuda.engine")
+
+
+needs_interpreter = pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="No Triton, or a real GPU")
+GPU_KERNELS = [
+    pytest.param(Interpreted(device=Device("cpu")), id="interpreted", marks=needs_interpreter),
+    pytest.param(Engine(device=CUDA), id="cuda", marks=needs_cuda),
+]
 ENGINES = [
     pytest.param(Engine(2), id="kernels"),
     pytest.param(Engine(compiled=False), id="numpy"),
     pytest.param(TORCH, id="torch", marks=needs_torch),
-    pytest.param(Engine(device=Device("cuda")), id="cuda", marks=needs_cuda),
+    pytest.param(Engine(device=CUDA), id="cuda", marks=needs_cuda),
+    pytest.param(Engine(compiled=False, device=CUDA), id="cuda-arrays", marks=needs_cuda),
 ]
 VISIBLE = {
     "bernoulli": Layer(Bernoulli(4)),

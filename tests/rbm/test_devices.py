@@ -1,14 +1,21 @@
 """The PyTorch path through the public interface, and what a CUDA graph demands of it."""
 
+import contextlib
+import pickle
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from scipy import sparse
+from sklearn.base import clone
 
 from boltzkit import RBM, BernoulliRBM, RBMClassifier, load
 from boltzkit.compute import replay
-from boltzkit.rbm import array_updater, chains
-from tests.rbm.support import TORCH_DEVICES, needs_torch, same_parameters
+from boltzkit.compute.arrays import fused
+from boltzkit.compute.device import find_device
+from boltzkit.rbm import cuda
+from tests.rbm.support import CUDA, TORCH_DEVICES, needs_cuda, needs_torch, same_parameters
 
 
 @pytest.mark.parametrize("device", TORCH_DEVICES)
@@ -37,34 +44,19 @@ def test_a_missing_extra_is_named(digits, monkeypatch):
         BernoulliRBM(device="cuda").fit(digits.train)
 
 
-def repeat_like_a_graph(step, count, random):
-    """Record one step's operations and run them again on the same tensors, with no Python between them."""
-    import torch
-    from torch.utils._python_dispatch import TorchDispatchMode
-    from torch.utils._pytree import tree_leaves
+@pytest.fixture
+def strictly(monkeypatch):
+    """Call it for a context in which steps are recorded as on a GPU, and tensors obey a GPU's rules."""
+    from tests.rbm.strict_torch import AsOnAGpu, TapeRecorder
 
-    aten, tape = torch.ops.aten, []
-    needs_the_host = {aten._local_scalar_dense.default, aten.nonzero.default, aten.is_nonzero.default}
+    @contextlib.contextmanager
+    def context():
+        monkeypatch.setattr(replay, "recorder_of", lambda device: None if device.is_numpy else recorder)
+        with AsOnAGpu():
+            yield recorder
 
-    class Recorder(TorchDispatchMode):
-        def __torch_dispatch__(self, operation, types, arguments=(), options=None):
-            assert operation not in needs_the_host
-            assert operation is not aten.lift_fresh.default or arguments[0].ndim == 0, "an array came from the host"
-            result = operation(*arguments, **options or {})
-            if torch.Tag.inplace_view not in operation.tags:
-                tape.append((operation, arguments, options or {}, result))
-            return result
-
-    if count < 2:
-        return replay.repeat(step, count, random)
-    step()
-    with Recorder():
-        step()
-    for _ in range(count - 2):
-        for operation, arguments, options, result in tape:
-            for old, new in zip(tree_leaves(result), tree_leaves(operation(*arguments, **options)), strict=True):
-                if old.data_ptr() != new.data_ptr():
-                    old.copy_(new.reshape(old.shape))
+    recorder = TapeRecorder()
+    return context
 
 
 @needs_torch
@@ -79,15 +71,80 @@ def repeat_like_a_graph(step, count, random):
     ],
     ids=str,
 )
-def test_steps_can_be_replayed_as_graphs(table, monkeypatch, parameters):
+def test_steps_can_be_replayed_as_graphs(table, strictly, parameters):
     def results():
         model = RBMClassifier(4, n_iter=2, k=2, batch_size=60, device="torch:cpu", random_state=0, **parameters)
-        rbm = model.fit(table.drop(columns="kind"), table.kind).rbm_
+        rbm = model.set_params(n_jobs=1).fit(table.drop(columns="kind"), table.kind).rbm_
         return rbm, rbm.log_partition(8, 64).value
 
     expected, expected_log_z = results()
-    for module in (array_updater, chains):
-        monkeypatch.setattr(module, "repeat", repeat_like_a_graph)
-    found, log_z = results()
+    with strictly():
+        found, log_z = results()
     assert same_parameters(found, expected)
     assert log_z == expected_log_z
+
+
+@needs_torch
+@pytest.mark.parametrize("form", ["dense", "sparse", "gaps"])
+def test_one_graph_serves_all_runs_of_updates(digits, strictly, form, monkeypatch):
+    monkeypatch.setattr("boltzkit.rbm.rows._CELLS_A_PIECE", 3200)  # sparse rows then come two batches at a time
+    rows = digits.train[:1000].astype(np.float32)
+    rows[::7, 20] = np.nan if form == "gaps" else 0
+    rows = sparse.csr_array(rows) if form == "sparse" else rows
+    rbm = BernoulliRBM(8, n_iter=4, k=1, device="torch:cpu", n_jobs=1, random_state=0)
+    expected = clone(rbm).fit(rows)
+    with strictly() as recorder:
+        assert same_parameters(rbm.fit(rows), expected)
+        for method in (rbm.score_samples, rbm.impute, rbm.reconstruct):
+            method(rows[:20])
+        rbm.sample(5, method="annealing", n_steps=20)
+    assert sum("Updater" in step for step in recorder.steps) == 1
+
+
+@pytest.mark.parametrize("device", TORCH_DEVICES)
+def test_a_refilled_array_is_read_afresh(digits, device):
+    chunks, room = np.split(digits.train[:600], 6), np.empty_like(digits.train[:100])
+    fresh, refilled = (BernoulliRBM(8, device=device, random_state=0) for _ in range(2))
+    for chunk in chunks:
+        room[:] = chunk
+        fresh.partial_fit(chunk)
+        refilled.partial_fit(room)
+    assert same_parameters(fresh, refilled)
+
+
+@needs_torch
+def test_a_bare_cuda_is_pinned_to_one_gpu(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 4)
+    for current, local_rank, expected in ((0, "0", 0), (2, "0", 2), (0, "3", 3)):
+        monkeypatch.setattr("torch.cuda.current_device", lambda current=current: current)
+        monkeypatch.setenv("LOCAL_RANK", local_rank)
+        assert find_device("cuda").torch_name == f"cuda:{expected}"
+
+
+@needs_torch
+def test_a_compiler_that_fails_is_done_without(monkeypatch):
+    def fail(*_, **__):
+        raise RuntimeError("Failed to find C compiler")
+
+    class OnAGpu(np.ndarray):
+        is_cuda, numel = True, lambda self: 2**30
+
+    monkeypatch.setattr("torch.compile", lambda *_, **__: fail)
+    monkeypatch.setattr("importlib.import_module", fail)
+    double = fused(lambda x: 2 * x)
+    with pytest.warns(UserWarning, match="slower code runs") as caught:
+        assert [double(np.ones(1).view(OnAGpu))[0] for _ in range(2)] == [2, 2]
+        assert cuda.kernels_for.__wrapped__(CUDA) is None
+    assert len(caught) == 2
+
+
+@needs_cuda
+def test_cuda_repeats_resumes_and_serves_threads(digits):
+    def fit(seed, **options):
+        return BernoulliRBM(32, n_iter=6, device="cuda", random_state=seed).fit(digits.train, **options)
+
+    alone = list(map(fit, range(3)))
+    with ThreadPoolExecutor(3) as pool:
+        assert all(map(same_parameters, pool.map(fit, range(3)), alone))
+    stopped = fit(0, callback=lambda rbm: rbm.n_iter_ == 3)
+    assert same_parameters(pickle.loads(pickle.dumps(stopped)).set_params(warm_start=True).fit(digits.train), alone[0])

@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from boltzkit.rbm.array_updater import shares_of
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import PARAMETERS, Base, Model
 from boltzkit.rbm.recipe import betas_of
 from boltzkit.rbm.units import Bernoulli, Categorical, Layer, Spin
 from boltzkit.rbm.update import LEARNED, Learner, Rule, Run
-from tests.rbm.support import ENGINES, PAIRINGS, TORCH, Exact, grid, needs_torch, small_model
+from tests.rbm.support import ENGINES, GPU_KERNELS, PAIRINGS, Exact, grid, small_model
 
 SIGMA_RATE = 0.005
 PLAIN = Rule(1, False, 0, False, False, False, False, 0.0, 0.0, 0.0, 0.0)
@@ -72,9 +73,13 @@ def test_gradient_formulas_are_exact(visible, hidden, monkeypatch):
         "tests.rbm.support.grid", lambda layer: grid(layer, 36 if layer.blocks[0].name == "relu" else 14)
     )
     model = small_model(visible, hidden)
-    rows, exact, rule = some_rows(model), Exact(model), PLAIN._replace(learn_sigma=not model.visible.is_discrete)
+    rows, exact, rule = (
+        some_rows(model),
+        Exact(model),
+        PLAIN._replace(batch_size=5, learn_sigma=not model.visible.is_discrete),
+    )
     updater = Engine(compiled=False).updater(replace(learner_of(model, rule, []), model=model), rule, 1)
-    each = [updater.gradients(rows, model.hidden_field(rows), np.ones(5), state[None], rows[:0]) for state in exact.v]
+    each = [updater.gradients(np.r_[rows, [state]], shares_of(rule, 5, 1), 0) for state in exact.v]
     for name, expected in exact_gradient(model, rows).items():
         found = sum(chance * one.get(name, 0) for chance, one in zip(exact.joint.sum(1), each, strict=True))
         np.testing.assert_allclose(found, expected, atol=2e-4, err_msg=name)
@@ -137,7 +142,7 @@ OPTIONS = [
 ]
 
 
-@pytest.mark.parametrize("other", [Engine(2), pytest.param(TORCH, marks=needs_torch)], ids=["kernels", "torch"])
+@pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options))
 @pytest.mark.parametrize("sizes", [(5, 3, 4), (130, 67, 33)])
 def test_engines_take_the_same_steps(other, options, sizes):
@@ -154,26 +159,30 @@ def test_engines_take_the_same_steps(other, options, sizes):
         update(engine, learner, rule, rows, np.ones(2), rate=0.02, n_updates=4, momentum=0.6, l1=0.01)
         for engine, learner in zip((Engine(compiled=False), other), learners, strict=True)
     )
+    rounds = bool(other._gpu_kernels)  # to float16, before each product
     for name in PARAMETERS:
         assert np.abs(expected[name]).max() > 1e-3
-        np.testing.assert_allclose(found[name], expected[name], atol=1e-3 if name == "weights" else 2e-3, err_msg=name)
-        assert np.median(np.abs(found[name] - expected[name])) < 2e-5
+        most = (1e-3 if name == "weights" else 2e-3) * (3 if rounds else 1)
+        np.testing.assert_allclose(found[name], expected[name], atol=most, err_msg=name)
+        assert np.median(np.abs(found[name] - expected[name])) < (2e-4 if rounds else 2e-5)
     np.testing.assert_allclose(*(learner.activity for learner in learners), atol=1e-4)
 
 
 def test_sparsity_penalty_is_the_cross_entropy():
     model = small_model("gaussian", "bernoulli")
-    rows, rule = some_rows(model), PLAIN._replace(sparsity_target=0.1, sparsity_cost=0.7)
+    rows, rule = some_rows(model), PLAIN._replace(batch_size=5, sparsity_target=0.1, sparsity_cost=0.7)
     activity = model.hidden.mean(model.hidden_field(rows)).mean(0)
 
     def gradients(rule):
         learner = replace(learner_of(model, rule, []), model=model, activity=activity)
         updater = Engine(compiled=False).updater(learner, rule, 1)
-        return updater.gradients(rows, model.hidden_field(rows), np.ones(5), rows, rows[:0])
+        return updater.gradients(np.r_[rows, rows], shares_of(rule, 5, 5), rule.sparsity_cost)
 
     def penalty(weights, hidden_bias):
         mean = model.hidden.mean(rows @ weights + hidden_bias).mean(0)
         return 0.7 * np.sum(0.1 * np.log(mean) + 0.9 * np.log(1 - mean))
 
     for name, expected in differences(penalty, {"weights": model.weights, "hidden_bias": model.hidden_bias}).items():
-        np.testing.assert_allclose(gradients(rule)[name] - gradients(PLAIN)[name], expected, atol=1e-7)
+        np.testing.assert_allclose(
+            gradients(rule)[name] - gradients(PLAIN._replace(batch_size=5))[name], expected, atol=1e-7
+        )

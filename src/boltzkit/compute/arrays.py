@@ -2,8 +2,8 @@
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,8 @@ from scipy.sparse import issparse
 
 Array = Any
 """An array of any library that array-api-compat knows."""
+
+_CELLS_WORTH_COMPILING = 2**20  # below it, launching the kernels takes longer than running them
 
 
 def namespace(array: Array) -> Any:
@@ -35,21 +37,32 @@ def special(array: Array) -> Any:
 
 
 def fused(function: Callable[..., Array]) -> Callable[..., Array]:
-    """Make an element-wise function of arrays one kernel on a GPU."""
-
-    @functools.cache
-    def compiled() -> Callable[..., Array]:
-        return sys.modules["torch"].compile(function, dynamic=True) if find_spec("triton") else function
+    """Make a pure, element-wise function of large arrays one kernel on a GPU, if PyTorch can compile it there."""
+    compiled: Callable[..., Array] | None = None
 
     @functools.wraps(function)
     def call(first: Array, *others: Any) -> Array:
-        on_gpu = getattr(first, "is_cuda", False) and not sys.modules["torch"].compiler.is_compiling()
-        return (compiled() if on_gpu else function)(first, *others)
+        nonlocal compiled
+        if not getattr(first, "is_cuda", False) or first.numel() < _CELLS_WORTH_COMPILING or compiled is function:
+            return function(first, *others)
+        try:
+            compiled = compiled or sys.modules["torch"].compile(function, dynamic=True)
+            return compiled(first, *others)
+        except Exception as error:  # each of the compiler's parts has errors of its own
+            result, compiled = function(first, *others), function
+            warn_of_no_compiler(error)
+            return result
 
     return call
 
 
-@fused
+def warn_of_no_compiler(error: Exception) -> None:
+    warnings.warn(
+        f"GPU kernels cannot be compiled here, so slower code runs. Install Triton and a C compiler. ({error!r:.300})",
+        stacklevel=2,
+    )
+
+
 def softplus(x: Array) -> Array:
     xp = namespace(x)
     return x.clip(min=0) + xp.log1p(xp.exp(-xp.abs(x)))
@@ -60,7 +73,6 @@ def sigmoid(x: Array) -> Array:
     return x.sigmoid() if hasattr(x, "sigmoid") else 1 / (1 + np.exp((-x).clip(max=80)))
 
 
-@fused
 def draw_bits(field: Array, uniform: Array) -> Array:
     return namespace(field).astype(uniform < sigmoid(field), field.dtype)
 

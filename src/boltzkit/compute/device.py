@@ -1,5 +1,6 @@
 """Where array code runs: on NumPy, or on a PyTorch device. Only asking for the latter imports PyTorch."""
 
+import os
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -18,14 +19,40 @@ class Device:
     def is_numpy(self) -> bool:
         return self.torch_name is None
 
+    @property
+    def is_cuda(self) -> bool:
+        return str(self.torch_name).startswith("cuda")
+
     def put(self, array: Any, dtype: Any = None) -> Array:
         """A NumPy array on this device, with a NumPy `dtype`. It may share memory with `array`."""
         if self.is_numpy:
             return np.asarray(array, dtype)
-        import torch
+        return _tensor(array, dtype).to(self.torch_name)
 
-        # PyTorch takes neither negative strides nor read-only memory.
-        return torch.from_numpy(np.require(array, dtype, ["C", "W"])).to(self.torch_name)
+    def copy(self, array: Any, dtype: Any = None) -> Array:
+        """`put`, into memory of its own."""
+        return np.array(array, dtype) if self.is_numpy else _tensor(array, dtype).to(self.torch_name, copy=True)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros(shape, dtype) if self.is_numpy else self.put(np.zeros(0, dtype)).new_zeros(shape)
+
+
+def _tensor(array: Any, dtype: Any = None) -> Array:
+    import torch
+
+    # PyTorch takes neither read-only memory nor negative strides, which a contiguous axis of length 1 can have.
+    array = np.require(array, dtype, ["C", "W"])
+    return torch.from_numpy(array.copy() if min(array.strides, default=0) < 0 else array)
+
+
+def assign(target: Array, source: Array) -> None:
+    """target[...] = source, between any two devices."""
+    if not isinstance(target, np.ndarray):
+        target.copy_(source if hasattr(source, "is_cuda") else _tensor(source))
+    elif hasattr(source, "is_cuda") and target.flags.c_contiguous:
+        _tensor(target).copy_(source)
+    else:
+        target[...] = host(source)
 
 
 def host(array: Array) -> np.ndarray:
@@ -34,7 +61,7 @@ def host(array: Array) -> np.ndarray:
 
 
 def find_device(name: str) -> Device:
-    """Read the `device` parameter."""
+    """Read the `device` parameter. A bare "cuda" gets its number here, since each thread has its own current GPU."""
     if not isinstance(name, str) or not re.fullmatch(r"cpu|torch:cpu|cuda(:\d+)?", name):
         raise ValueError(f'device must be "cpu", "cuda", "cuda:N" or "torch:cpu"; got {name!r}.')
     if name == "cpu":
@@ -43,9 +70,13 @@ def find_device(name: str) -> Device:
         import torch
     except ImportError:
         raise ImportError(f'device="{name}" needs PyTorch. In the boltzkit folder, run: pip install ".[gpu]"') from None
-    if name.startswith("cuda") and int(name[5:] or 0) >= torch.cuda.device_count():
+    count = torch.cuda.device_count()
+    if name == "cuda" and count:
+        # Under torchrun, unless the program has chosen, or the launcher shows each process one GPU.
+        name += f":{torch.cuda.current_device() or int(os.environ.get('LOCAL_RANK', 0)) % count}"
+    if name.startswith("cuda") and int(name[5:] or 0) >= count:
         raise ValueError(
-            f'device="{name}" is not there: PyTorch {torch.__version__} sees {torch.cuda.device_count()} CUDA GPUs. '
+            f'device="{name}" is not there: PyTorch {torch.__version__} sees {count} CUDA GPUs. '
             'Install the NVIDIA driver and a CUDA build of PyTorch, or use device="cpu".'
         )
     return Device(name.removeprefix("torch:"))

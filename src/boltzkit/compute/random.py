@@ -34,6 +34,10 @@ class Random:
     """Draws for array code, shaped and typed like a given array."""
 
     def __init__(self, *names: int | str | bytes) -> None:
+        self.restart(*names)
+
+    def restart(self, *names: int | str | bytes) -> None:
+        """Go to the start of the stream with these names."""
         self._generator = generator(*names)
 
     def uniform(self, model: Array) -> Array:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boltzkit.compute.arrays import Array
-from boltzkit.compute.device import Device, host
+from boltzkit.compute.device import Device, assign, find_device
 
 
 @dataclass(frozen=True)
@@ -21,13 +21,20 @@ class Ranks:
         """Replace a contiguous array, of the host or the device, by its sum over all ranks."""
         import torch.distributed
 
-        tensor = torch.as_tensor(array, device=self.device.torch_name)
+        # A program's own group may serve only the host, or only GPUs. The host notices a lost process sooner.
+        served = {pair.partition(":")[0] for pair in torch.distributed.get_backend_config().split(",")}
+        tensor = torch.as_tensor(array)
+        if tensor.device.type not in served:
+            tensor = (
+                tensor.cpu()
+                if tensor.is_cuda
+                else tensor.to((self.device if self.device.is_cuda else find_device("cuda")).torch_name)
+            )
         try:
             torch.distributed.all_reduce(tensor)
         except RuntimeError as error:
             raise ConnectionError(f"Another process of the job has stopped or cannot be reached ({error}).") from None
-        if isinstance(array, np.ndarray) and tensor.is_cuda:
-            array[...] = host(tensor)
+        assign(array, tensor)
 
     def average(self, array: Array) -> None:
         self.add_up(array)
@@ -73,16 +80,9 @@ def join(device: Device) -> Ranks:
         import torch.distributed as group
     except ImportError:
         raise ImportError('distributed=True needs PyTorch. In the boltzkit folder, run: pip install ".[gpu]"') from None
-    import torch
-
-    if not group.is_initialized() and not launched_with_others():
-        return Ranks(device=device)
-    if device.torch_name == "cuda":
-        device = Device(f"cuda:{os.environ.get('LOCAL_RANK', torch.cuda.current_device())}")
     if not group.is_initialized():
-        on_gpu = str(device.torch_name).startswith("cuda")
-        if on_gpu:
-            torch.cuda.set_device(device.torch_name)
-        group.init_process_group("nccl" if on_gpu else "gloo")
+        if not launched_with_others():
+            return Ranks(device=device)
+        group.init_process_group("cpu:gloo,cuda:nccl" if device.is_cuda and group.is_nccl_available() else "gloo")
         atexit.register(lambda: group.is_initialized() and group.destroy_process_group())
     return Ranks(group.get_rank(), group.get_world_size(), device)

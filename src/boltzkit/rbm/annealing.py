@@ -77,8 +77,10 @@ def anneal(
     """Carry chains along the path. `cull` resamples them whenever half their weight has been lost."""
     stretches = path.stretches()
     log_weights, variances = np.zeros(len(chains.visible)), np.zeros(len(stretches))
-    for at in range(len(stretches))[:: -1 if backward else 1]:
-        walked = engine.walk(model, chains, Walk(stretches[at][:: -1 if backward else 1], derive(key, at), base))
+    order = range(len(stretches))[:: (direction := -1 if backward else 1)]
+    for at in order:
+        plan = Walk(stretches[at][::direction], derive(key, at), base)
+        walked = engine.walk(model, chains, plan, stays=at != order[-1])
         chains, log_weights = walked.chains, log_weights + walked.log_weights
         variances[at] = _spread(walked.log_weights, base)
         if cull and np.sum(softmax(log_weights) ** 2) > 2 / len(log_weights):

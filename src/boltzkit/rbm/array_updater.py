@@ -2,15 +2,15 @@
 
 import copy
 import math
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.arrays import Array, fused, like, namespace
-from boltzkit.compute.device import Device, host
-from boltzkit.compute.random import Random
-from boltzkit.compute.replay import random_on, repeat
-from boltzkit.rbm.chains import Chains, Sweeper, Walk
+from boltzkit.compute.arrays import Array, like, namespace
+from boltzkit.compute.device import Device, assign, host
+from boltzkit.compute.replay import Replay
+from boltzkit.rbm.chains import Sweeper, Walk
 from boltzkit.rbm.units import Categorical
 from boltzkit.rbm.update import (
     ACTIVITY_DECAY,
@@ -32,6 +32,30 @@ class Rates(NamedTuple):
     sigma_rate: Array
     momentum: Array
     l1: Array
+    sparsity_cost: Array
+
+
+class Inputs(NamedTuple):
+    """All that differs between runs of updates."""
+
+    rows: Array
+    picks: Array
+    """For each update, the numbers of its rows, and then that of its row of `shares`."""
+    shares: Array
+    """For each size of batch, what `shares_of` gives."""
+    rates: Array
+
+
+def shares_of(rule: Rule, n_rows: int, n_negatives: int) -> np.ndarray:
+    """The weights of the batch's rows, the negatives and the rivals: in the gradient, and in the batch's means.
+
+    Every batch is filled up to the same size, with repeats that count for nothing. A short batch counts for
+    less, so that every row of an epoch counts the same.
+    """
+    present, weight = 1.0 * (np.arange(rule.batch_size) < n_rows), rule.discriminative_weight
+    against = present if rule.from_batch else np.full(n_negatives, n_rows / n_negatives)
+    shares = np.r_[(1 + weight) * present, -against, -weight * present if weight else []] / rule.batch_size
+    return np.array([shares, np.pad(present / n_rows, (0, len(shares) - len(present)))])
 
 
 class ArrayUpdater:
@@ -39,94 +63,146 @@ class ArrayUpdater:
 
     def __init__(self, learner: Learner, rule: Rule, device: Device, average: Average | None = None) -> None:
         self.home, self.rule, self.device, self.average = learner, rule, device, average
-        self.learner, self.first_rule = learner, rule
+        self.learner, self.dtype = learner, learner.activity.dtype
         if not device.is_numpy:
-            twins = {id(array): device.put(np.array(array)) for array in learner.arrays()}
+            twins = {id(array): device.zeros(array.shape, array.dtype) for array in learner.arrays()}
             self.learner = copy.deepcopy(learner, twins)
-        self.rows: tuple[np.ndarray | None, Array] = None, None
-        self.swaps: Array = 0
+        self.n_chains = rule.batch_size if rule.from_batch else len(learner.chains)
+        self.counters = device.zeros((2,), np.int64)  # updates of this run, and of all runs
+        self.form: object = None
+        self.inputs = Inputs(None, None, None, None)
+        self.source: np.ndarray | None = None
+        self.message: Array = None
+        if rule.chain_lifetime:
+            self.turns = device.put(np.arange(self.n_chains) * rule.chain_lifetime // self.n_chains)
+            self.restarts = device.put(np.arange(self.n_chains) % rule.batch_size)
 
     def begin(self) -> None:
-        self.swaps = self.device.put(np.zeros(len(self.home.chains)))
+        self.swaps = np.zeros(len(self.home.chains))
         if self.learner is not self.home:
             for twin, array in zip(self.learner.arrays(), self.home.arrays(), strict=True):
-                twin[...] = self.device.put(array)
+                assign(twin, array)
 
     def end(self) -> np.ndarray:
         if self.learner is not self.home:
             for twin, array in zip(self.learner.arrays(), self.home.arrays(), strict=True):
-                array[...] = host(twin)
-        return host(self.swaps)
+                assign(array, twin)
+        return self.swaps
 
     def run(self, run: Run) -> None:
-        """Every batch is filled up to the same size, with repeats that count for nothing."""
-        self.rule = self.first_rule.during(run)
-        learner, rule, put, dtype = self.learner, self.rule, self.device.put, self.home.activity.dtype
-        if self.rows[0] is not run.rows:
-            self.rows = run.rows, put(run.rows)
-        rows, places, counts = self.rows[1], np.arange(rule.batch_size), np.diff(run.starts)[:, None]
-        picks, present = put(run.order[run.starts[:-1, None] + places % counts]), put(places < counts, dtype)
-        schedule = put(run.rates.T, dtype)
-        random, at = random_on(self.device, run.key, run.first_step), put(np.zeros(1, np.int64))
-        plan = Walk(run.betas, 0, run.base if len(run.ladder) > 1 or run.betas.min() < 1 else None, run.ladder)
-        n_chains = rule.batch_size if rule.from_batch else len(learner.chains)
-        sweeper = Sweeper(learner.model, plan, n_chains, self.device, random)
-
-        def step() -> None:
-            batch = like(rows[picks[at][0]], learner.activity) * namespace(at).exp(-learner.log_sigma)
-            field = learner.model.hidden_field(batch)
-            negatives = self._negatives(sweeper, field, run.betas.tolist(), at + run.first_step)
-            negatives = negatives[len(run.ladder) - 1 :: len(run.ladder)]
-            rivals = self._rivals(batch, random) if rule.discriminative_weight else batch[:0]
-            found = self.gradients(batch, field, present[at][0], negatives, rivals)
-            self.apply(self._averaged(found, self.average) if self.average else found, Rates(*schedule[:, at]))
-            at[...] += 1
-
-        repeat(step, len(counts), random)
-        if not rule.from_batch:
-            self.swaps += sweeper.swaps
-
-    def _negatives(self, sweeper: Sweeper, field: Array, betas: list[float], step: Array) -> Array:
-        """The chains' visible states after this update's sweeps. `field` is the batch's hidden field."""
-        kept, lifetime = self.learner.chains, self.rule.chain_lifetime
-        hidden = sweeper.draw_hidden(field, 1.0) if self.rule.from_batch else kept
-        if lifetime:
-            due = (sweeper.rows * lifetime // len(kept) + step) % lifetime == 0
-            hidden = sweeper.xp.where(due[:, None], sweeper.draw_hidden(field[sweeper.rows % len(field)], 1.0), kept)
-        chains = Chains(None, hidden)
-        for turn in range(len(betas) - 1):
-            chains = sweeper.sweep(
-                chains, betas[turn], betas[turn + 1], step * (len(betas) - 1) + turn if sweeper.exchanges else 0
-            )
+        self._prepare(run)
+        sweeper, count = self.sweeper, len(run.rates)
         if not self.rule.from_batch:
-            kept[...] = chains.hidden
-        return chains.visible
+            assign(sweeper.states.hidden, self.learner.chains)
+        if self.average is None:
+            self.replays[0].repeat(lambda: self.apply(*self._observe()), count)
+        for _ in range(count if self.average else 0):
+            # Recorded in a graph, a sum over processes would wait for ever on one that has died.
+            self.replays[0].repeat(self._send, 1)
+            self.average(self.message)  # type: ignore[misc]
+            self.replays[1].repeat(lambda: self.apply(self.received, self._rates()), 1)
+        if not self.rule.from_batch:
+            assign(self.learner.chains, sweeper.states.hidden)
+        if sweeper.exchanges:
+            self.swaps += host(sweeper.swaps)
+            sweeper.swaps[...] = 0
 
-    def _rivals(self, batch: Array, random: Random) -> Array:
+    def _prepare(self, run: Run) -> None:
+        """Put a run's inputs where the last run's were, so that its graphs serve again."""
+        rule, counts = self.rule, np.diff(run.starts)
+        plan = Walk(run.betas, run.key, run.base if len(run.ladder) > 1 or run.betas.min() < 1 else None, run.ladder)
+        if is_new := (form := (len(plan.betas), len(plan.ladder), plan.base is None)) != self.form:
+            self.form, self.sweeper = form, self._new_sweeper(plan)
+        self.sweeper.follow(plan, run.first_step * (len(run.betas) - 1))
+        assign(self.counters, np.array([0, run.first_step]))
+        sizes, size_numbers = np.unique(counts, return_inverse=True)
+        inputs = Inputs(
+            run.rows,
+            np.c_[run.order[run.starts[:-1, None] + np.arange(rule.batch_size) % counts[:, None]], size_numbers],
+            np.array([shares_of(rule, size, self.n_chains // len(run.ladder)) for size in sizes], self.dtype),
+            np.c_[run.rates, np.full(len(counts), rule.during(run).sparsity_cost)].astype(self.dtype),
+        )
+        if not self.device.is_numpy:
+            pairs = zip(self.inputs, inputs, strict=True)
+            inputs = Inputs._make(old if new is self.source else self._stored(new, old) for old, new in pairs)
+        if is_new or any(map(operator.is_not, inputs, self.inputs)):
+            self.replays = [Replay(self.device, self.sweeper.random) for _ in range(2)]
+        self.inputs, self.source = inputs, run.rows
+
+    def _stored(self, array: np.ndarray, room: Array) -> Array:
+        if room is None or len(room) < len(array) or host(room[:0]).dtype != array.dtype:
+            return self.device.copy(array)
+        assign(room[: len(array)], array)
+        return room
+
+    def _new_sweeper(self, plan: Walk) -> Sweeper:
+        return Sweeper(self.learner.model, plan, self.n_chains, self.device, is_cyclic=True)
+
+    def _rates(self) -> Rates:
+        return Rates(*self.inputs.rates[self.counters[:1]].T)
+
+    def _observe(self) -> tuple[dict[str, Array], Rates]:
+        """The gradients of the next update."""
+        learner, inputs, xp, rates = self.learner, self.inputs, namespace(self.counters), self._rates()
+        picks = inputs.picks[self.counters[:1]][0]
+        batch = like(inputs.rows[picks[:-1]], learner.activity)
+        if not learner.model.visible.is_discrete:
+            batch = batch * xp.exp(-learner.log_sigma)
+        members = [batch, like(self._negatives(batch), batch)]
+        if self.rule.discriminative_weight:
+            members.append(self._rivals(batch))
+        return self.gradients(xp.concat(members), inputs.shares[picks[-1:]][0], rates.sparsity_cost), rates
+
+    def _send(self) -> None:
+        """Put the gradients in the one message that processes exchange."""
+        found, xp = self._observe()[0], namespace(self.counters)
+        if self.message is None:
+            stops = np.cumsum([math.prod(array.shape) for array in found.values()]).tolist()
+            self.message = self.device.zeros((stops[-1],), self.dtype)
+            pieces = zip(found.items(), [0, *stops], stops, strict=False)
+            self.received = {name: xp.reshape(self.message[a:b], array.shape) for (name, array), a, b in pieces}
+        for name, array in found.items():
+            self.received[name][...] = array
+
+    def _negatives(self, batch: Array) -> Array:
+        """The chains' visible states after this update's sweeps."""
+        sweeper, rule, (visible, hidden) = self.sweeper, self.rule, self.sweeper.states
+        if rule.from_batch:
+            hidden[...] = self.learner.model.hidden.sample(self._hidden_field(batch), sweeper.random)
+        elif rule.chain_lifetime:
+            fresh = self.learner.model.hidden.sample(self._hidden_field(batch)[self.restarts], sweeper.random)
+            due = (self.turns + self.counters[1:]) % rule.chain_lifetime == 0
+            hidden[...] = sweeper.xp.where(due[:, None], fresh, hidden)
+        n_betas, rungs, _ = self.form  # type: ignore[misc]
+        sweeper.advance(n_betas - 1)
+        return visible[rungs - 1 :: rungs]
+
+    def _rivals(self, batch: Array) -> Array:
         """The batch with labels that the model draws for it: the negative phase of log p(label | the rest)."""
         xp, scores = namespace(batch), self.learner.model.label_log_probabilities(batch)
-        labels = Categorical([scores.shape[1]]).sample(scores, random)
+        labels = Categorical([scores.shape[1]]).sample(scores, self.sweeper.random)
         return xp.concat([batch[:, : -scores.shape[1]], labels], axis=1)
 
-    def gradients(
-        self, batch: Array, field: Array, present: Array, negatives: Array, rivals: Array
-    ) -> dict[str, Array]:
-        """Of the batch's log-likelihood less the sparsity penalty; "activity" is the batch's own."""
-        model, rule, activity = self.learner.model, self.rule, self.learner.activity
-        xp, n, count = namespace(batch), len(batch), namespace(batch).sum(present)
-        visible = xp.concat([batch, negatives, rivals])
-        hidden = model.hidden.mean(xp.concat([field, model.hidden_field(visible[n:])]))
-        # A short batch counts for less, so that every row of an epoch counts the same.
-        against = present if rule.from_batch else xp.ones_like(negatives[:, 0]) * (count / len(negatives))
-        weight = rule.discriminative_weight
-        shares = xp.concat([(1 + weight) * present, -against, -weight * present[: len(rivals)]]) / n
+    def _hidden_field(self, visible: Array) -> Array:
+        return self.learner.model.hidden_field(visible)
+
+    def _correlation(self, visible: Array, pull: Array) -> Array:
+        return visible.T @ pull
+
+    def gradients(self, visible: Array, weights: Array, sparsity_cost: Array) -> dict[str, Array]:
+        """Of the batch's log-likelihood less the sparsity penalty; "activity" is the batch's own.
+
+        `visible` has the batch, the negatives and the rivals, and `weights` is as `shares_of` gives it.
+        """
+        model, rule, activity, (shares, in_batch) = self.learner.model, self.rule, self.learner.activity, weights
+        xp, hidden = namespace(visible), model.hidden.mean(self._hidden_field(visible))
         pull = hidden * shares[:, None]
         if rule.sparsity_cost:
-            variance = (activity * (1 - activity)).clip(min=LEAST_ACTIVITY_VARIANCE)
-            slope = rule.sparsity_cost * (rule.sparsity_target - activity) / variance / n
-            pull[:n] += slope * hidden[:n] * (1 - hidden[:n]) * present[:, None]
-        found = {"weights": visible.T @ pull, "visible_bias": shares @ visible, "hidden_bias": xp.sum(pull, axis=0)}
-        found["activity"] = present @ hidden[:n] / count
+            n, variance = rule.batch_size, (activity * (1 - activity)).clip(min=LEAST_ACTIVITY_VARIANCE)
+            slope = sparsity_cost * (rule.sparsity_target - activity) / variance / (1 + rule.discriminative_weight)
+            pull[:n] += slope * pull[:n] * (1 - hidden[:n])
+        found = {"weights": self._correlation(visible, pull), "visible_bias": shares @ visible}
+        found |= {"hidden_bias": xp.sum(pull, axis=0), "activity": in_batch @ hidden}
         if rule.learn_sigma:
             span = model.visible.continuous
             coupling = xp.sum(model.weights[span] * found["weights"][span], axis=1)
@@ -135,65 +211,41 @@ class ArrayUpdater:
             found["log_sigma"][span] = shares @ visible[:, span] ** 2 - linear - coupling
         return found
 
-    @staticmethod
-    def _averaged(found: dict[str, Array], average: Average) -> dict[str, Array]:
-        xp = namespace(found["weights"])
-        average(message := xp.concat([xp.reshape(array, (-1,)) for array in found.values()]))
-        stops = np.cumsum([math.prod(array.shape) for array in found.values()]).tolist()
-        pieces = zip(found.items(), [0, *stops], stops, strict=False)
-        return {name: xp.reshape(message[start:stop], array.shape) for (name, array), start, stop in pieces}
-
     def apply(self, gradients: dict[str, Array], rates: Rates) -> None:
-        """Step in centred coordinates, and carry the result back to the uncentred parameters."""
         learner, model, rule = self.learner, self.learner.model, self.rule
-        offsets = learner.visible_offset * rule.centering, learner.activity * rule.centering
-        of_biases = gradients["visible_bias"], gradients["hidden_bias"]
-        centred = _centred(gradients["weights"], *of_biases, *offsets, model.weights, rule.weight_decay, rates.l1)
-
-        def change(name: str, gradient: Array, rate: Array) -> Array:
-            return _change(gradient, learner.velocities.get(name), learner.squares.get(name), rate, rates.momentum)
-
+        xp, span = namespace(model.weights), model.visible.continuous
         if rule.learn_sigma:  # σ moves with the means held, so the weights and biases grow as it shrinks
-            xp, span, slope = namespace(centred), model.visible.continuous, gradients["log_sigma"]
+            slope = gradients["log_sigma"]
             slope[span] -= xp.sum(model.weights[span] * gradients["weights"][span], axis=1)
-            slope[span] -= model.visible_bias[span] * of_biases[0][span]
-        step = change("weights", centred, rates.rate)
-        model.weights[...] += step
-        for name, shift in (("visible_bias", step @ offsets[1]), ("hidden_bias", offsets[0] @ step)):
-            learner.parameter(name)[...] += change(name, gradients[name], rates.rate) - shift
+            slope[span] -= model.visible_bias[span] * gradients["visible_bias"][span]
+        self._step(gradients, rates)
         if rule.learn_sigma:
-            step = change("log_sigma", slope, rates.sigma_rate).clip(-MOST_SIGMA_STEP, MOST_SIGMA_STEP)
+            step = self._change("log_sigma", slope, rates.sigma_rate, rates).clip(-MOST_SIGMA_STEP, MOST_SIGMA_STEP)
             log_sigma = xp.maximum(learner.log_sigma + step, learner.least_log_sigma)
             growth = xp.exp(learner.log_sigma - log_sigma)
             model.weights[span] *= growth[span, None]
             model.visible_bias[...] *= growth
             learner.log_sigma[...] = log_sigma
-        learner.activity[...] += (1 - ACTIVITY_DECAY) * (gradients["activity"] - learner.activity)
+        learner.activity += (1 - ACTIVITY_DECAY) * (gradients["activity"] - learner.activity)
+        self.counters += 1
 
+    def _step(self, gradients: dict[str, Array], rates: Rates) -> None:
+        """Step the weights and biases in centred coordinates, and carry the result back to the uncentred ones."""
+        learner, weights, rule = self.learner, self.learner.model.weights, self.rule
+        visible_offset, hidden_offset = learner.visible_offset * rule.centering, learner.activity * rule.centering
+        centred = gradients["weights"] - visible_offset[:, None] * gradients["hidden_bias"]
+        centred -= gradients["visible_bias"][:, None] * hidden_offset
+        centred -= rule.weight_decay * weights + rates.l1 * namespace(weights).sign(weights)
+        weights += (step := self._change("weights", centred, rates.rate, rates))
+        for name, shift in (("visible_bias", step @ hidden_offset), ("hidden_bias", visible_offset @ step)):
+            learner.parameter(name)[...] += self._change(name, gradients[name], rates.rate, rates) - shift
 
-@fused
-def _centred(
-    gradient: Array,
-    of_visible: Array,
-    of_hidden: Array,
-    visible_offset: Array,
-    hidden_offset: Array,
-    weights: Array,
-    decay: float,
-    l1: Array,
-) -> Array:
-    """The weights' gradient, centred and with its penalties."""
-    centred = gradient - visible_offset[:, None] * of_hidden - of_visible[:, None] * hidden_offset
-    return centred - decay * weights - l1 * namespace(weights).sign(weights)
-
-
-@fused
-def _change(gradient: Array, velocity: Array | None, square: Array | None, rate: Array, momentum: Array) -> Array:
-    """The optimiser's step. It updates its memory in place."""
-    direction = gradient
-    if velocity is not None:
-        velocity[...] = direction = momentum * velocity + gradient
-    if square is not None:
-        square[...] += (1 - SQUARE_DECAY) * (gradient * gradient - square)
-        direction = direction / (square**0.5 + ADAM_EPSILON)
-    return rate * direction
+    def _change(self, name: str, gradient: Array, rate: Array, rates: Rates) -> Array:
+        """The optimiser's step. It updates its memory in place."""
+        direction = gradient
+        if (velocity := self.learner.velocities.get(name)) is not None:
+            velocity[...] = direction = rates.momentum * velocity + gradient
+        if (square := self.learner.squares.get(name)) is not None:
+            square += (1 - SQUARE_DECAY) * (gradient * gradient - square)
+            direction = direction / (square**0.5 + ADAM_EPSILON)
+        return rate * direction

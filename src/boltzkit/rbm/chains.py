@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from boltzkit.compute.arrays import Array, namespace
-from boltzkit.compute.device import Device, host
-from boltzkit.compute.random import Random
-from boltzkit.compute.replay import random_on, repeat
+from boltzkit.compute.device import Device, assign, host
+from boltzkit.compute.replay import Replay, random_on
 from boltzkit.rbm.model import Base, Model
+
+VISIBLE, HIDDEN = 0, 1
 
 
 class Chains(NamedTuple):
@@ -52,67 +53,90 @@ class Walked(NamedTuple):
 
 
 class Sweeper:
-    """Sweeps a set of chains on any device. β and the turn may be numbers, or arrays of one element."""
+    """A set of chains on any device, swept in place. `follow` takes any plan of the first one's form."""
 
-    def __init__(self, model: Model, plan: Walk, n_chains: int, device: Device, random: Random) -> None:
-        dtype, rungs = host(model.visible_bias[:0]).dtype, len(plan.ladder)
-        self.model, self.random, self.xp = model, random, namespace(model.weights)
-        self.base = plan.base and Base._make(device.put(fields, dtype) for fields in plan.base)
-        self.known = None if plan.known is None else device.put(plan.known)
-        self.ladder = device.put(np.tile(plan.ladder, n_chains // rungs), dtype)
-        self.log_weights, self.swaps = device.put(np.zeros((2, n_chains)))
-        self.anneals, self.exchanges = bool(np.ptp(plan.betas)), rungs > 1
-        rung, self.rows = np.arange(n_chains) % rungs, device.put(np.arange(n_chains))
-        steps = (np.clip(rung + 1 - 2 * ((rung + turn) % 2), 0, rungs - 1) - rung for turn in (0, 1))
-        self.partners = [self.rows + device.put(step) for step in steps]
+    def __init__(self, model: Model, plan: Walk, n_chains: int, device: Device, is_cyclic: bool = False) -> None:
+        """`is_cyclic` makes each `advance` go through the plan's βs from their start, with no weights kept."""
+        self.dtype, rungs = host(model.visible_bias[:0]).dtype, len(plan.ladder)
+        self.model, self.device, self.xp, self.random = model, device, namespace(model.weights), random_on(device)
+        self.states = self._new_states(n_chains)
+        self.betas, self.ladder = (device.zeros((size,), self.dtype) for size in (len(plan.betas), n_chains))
+        self.base = plan.base and Base._make(device.zeros(fields.shape, self.dtype) for fields in plan.base)
+        self.known = None if plan.known is None else device.copy(plan.known)
+        self.log_weights, self.swaps = device.zeros((2, n_chains), np.float64)
+        self.counters = device.zeros((3,), np.int64)
+        self.clock, self.key = self.counters[:1], self.counters[1:2]
+        self.place = self.counters[2:] if is_cyclic else self.clock
+        self.anneals, self.exchanges = bool(np.ptp(plan.betas)) and not is_cyclic, rungs > 1
+        self.compares = bool(plan.base) and (self.anneals or self.exchanges)
+        if self.exchanges:
+            rung, rows = np.arange(n_chains) % rungs, np.arange(n_chains)
+            steps = (np.clip(rung + 1 - 2 * ((rung + turn) % 2), 0, rungs - 1) - rung for turn in (0, 1))
+            self.rows, *self.partners = (device.put(rows + step) for step in (0, *steps))
+        self.follow(plan)
 
-    def draw_hidden(self, field: Array, beta: Array) -> Array:
-        return self.model.hidden.sample(self._blend(field, 1, beta), self.random)
+    def _new_states(self, n_chains: int) -> Chains:
+        return Chains._make(self.device.zeros((n_chains, size), self.dtype) for size in self.model.weights.shape)
 
-    def sweep(self, chains: Chains, beta: Array, next_beta: Array, turn: Array) -> Chains:
-        model, xp, hidden = self.model, self.xp, chains.hidden
-        visible = model.visible.sample(self._blend(model.visible_field(hidden), 0, beta), self.random)
-        if self.known is not None:
-            visible = xp.where(self.known, chains.visible, visible)
-        field = model.hidden_field(visible)
-        if self.base and (self.anneals or self.exchanges):
-            advantage = xp.sum(visible * (model.visible_bias - self.base.visible), axis=-1)
-            advantage += xp.sum(hidden * (field - self.base.hidden), axis=-1)
-            self.log_weights += (next_beta - beta) * advantage
-            if self.exchanges:
-                order = self._exchange(advantage, next_beta * self.ladder, turn)
-                visible, field = visible[order], field[order]
-        return Chains(visible, self.draw_hidden(field, next_beta))
+    def follow(self, plan: Walk, sweeps_made: int = 0) -> None:
+        self.random.restart(plan.key, sweeps_made)
+        assign(self.counters, np.array([sweeps_made, plan.key, 0]))
+        assign(self.betas, plan.betas)
+        assign(self.ladder, np.resize(plan.ladder, len(self.ladder)))
+        for own, fields in zip(self.base or (), plan.base or (), strict=True):
+            assign(own, fields)
 
-    def _blend(self, own: Array, layer: int, beta: Array) -> Array:
-        return self.base[layer] + (beta * self.ladder)[:, None] * (own - self.base[layer]) if self.base else own
+    def advance(self, n_sweeps: int = 1) -> None:
+        visible, hidden = self.states
+        for turn in range(n_sweeps):
+            advantage = self.draw(VISIBLE, turn)
+            if self.base and self.compares:  # the log-ratio of the model's unnormalised density to the base's
+                advantage += self.xp.sum(hidden * (self.model.hidden_bias - self.base.hidden), axis=-1)
+                next_beta = self._beta(turn + 1)
+                if self.anneals:
+                    self.log_weights += (next_beta - self._beta(turn)) * advantage
+                if self.exchanges:
+                    visible[...] = visible[self._exchange(advantage, next_beta * self.ladder, turn)]
+            self.draw(HIDDEN, turn)
+        self.clock += n_sweeps
 
-    def _exchange(self, advantage: Array, betas: Array, turn: Array) -> Array:
+    def draw(self, side: int, turn: int) -> Array:
+        """Draw one layer given the other. For the visible one, return its part of each chain's advantage."""
+        own, layer = self._field(side), (self.model.visible, self.model.hidden)[side]
+        field = own
+        if self.base:
+            own = own - self.base[side]
+            field = self.base[side] + (self._beta(turn + side) * self.ladder)[:, None] * own
+        states = layer.sample(field, self.random)
+        if side == VISIBLE and self.known is not None:
+            states = self.xp.where(self.known, self.states.visible, states)
+        self.states[side][...] = states
+        return self.xp.sum(states * own, axis=-1) if side == VISIBLE and self.compares else None
+
+    def _field(self, side: int) -> Array:
+        return (self.model.visible_field, self.model.hidden_field)[side](self.states[1 - side])
+
+    def _beta(self, turn: int) -> Array:
+        return self.betas[turn:][self.place]
+
+    def _exchange(self, advantage: Array, betas: Array, turn: int) -> Array:
         """Offer swaps to the even or the odd pairs of each ladder, and return the rows' new order."""
         xp, rows = self.xp, self.rows
-        partner = xp.where(turn % 2 == 0, *self.partners)
+        partner = xp.where((self.clock + self.key % 2 + turn) % 2 == 0, *self.partners)
         chance = xp.exp(((betas[partner] - betas) * (advantage - advantage[partner])).clip(max=0))
         self.swaps += chance * (partner > rows)
         return xp.where(self.random.uniform(chance)[xp.minimum(rows, partner)] < chance, partner, rows)
 
 
-def walk(model: Model, chains: Chains, plan: Walk, device: Device) -> Walked:
-    """Run block Gibbs sweeps, with annealing and replica exchange where the plan has them.
+def walk(sweeper: Sweeper, chains: Chains) -> Walked:
+    """Run block Gibbs sweeps, with annealing and replica exchange where the sweeper's plan has them.
 
-    The model is on the device already. The chains and the result are NumPy's.
+    The chains may come from any device, and end on the sweeper's.
     """
-    dtype, random = host(model.visible_bias[:0]).dtype, random_on(device, plan.key)
-    sweeper = Sweeper(model, plan, len(chains.visible), device, random)
-    visible, betas = device.put(np.array(chains.visible, dtype)), device.put(plan.betas, dtype)
+    for own, states in zip(sweeper.states, chains, strict=True):
+        if states is not None:
+            assign(own, states)
     if chains.hidden is None:
-        hidden = sweeper.draw_hidden(model.hidden_field(visible), betas[:1])
-    else:
-        hidden = device.put(np.array(chains.hidden, dtype))
-    at = device.put(np.zeros(1, np.int64))
-
-    def step() -> None:
-        visible[...], hidden[...] = sweeper.sweep(Chains(visible, hidden), betas[at], betas[at + 1], at + plan.key % 2)
-        at[...] += 1
-
-    repeat(step, len(betas) - 1, random)
-    return Walked(Chains(host(visible), host(hidden)), host(sweeper.log_weights), host(sweeper.swaps))
+        sweeper.draw(HIDDEN, -1)
+    Replay(sweeper.device, sweeper.random).repeat(sweeper.advance, len(sweeper.betas) - 1)
+    return Walked(sweeper.states, host(sweeper.log_weights), host(sweeper.swaps))

@@ -4,18 +4,21 @@ import functools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
-from boltzkit.compute.arrays import dense
+from boltzkit.compute.arrays import like
 from boltzkit.compute.device import Device, host
 from boltzkit.compute.product import round_up
 from boltzkit.compute.random import derive
 from boltzkit.compute.ranks import Ranks
 from boltzkit.compute.threads import for_each_slice, serial_blas
+from boltzkit.rbm import cuda
 from boltzkit.rbm.array_updater import ArrayUpdater
-from boltzkit.rbm.chains import Chains, Walk, Walked, walk
+from boltzkit.rbm.chains import Chains, Sweeper, Walk, Walked, walk
+from boltzkit.rbm.device_model import DeviceModel
 from boltzkit.rbm.kernels.compiled_model import CompiledModel
 from boltzkit.rbm.kernels.updater import KernelUpdater
 from boltzkit.rbm.kernels.walker import GROUP
@@ -24,7 +27,7 @@ from boltzkit.rbm.rows import States
 from boltzkit.rbm.shared_updater import SharedUpdater
 from boltzkit.rbm.update import Learner, Rule, Updater
 
-_CELLS_A_SLICE, _SLICES_AT_ONCE_ON_A_DEVICE = 250_000, 200
+_CELLS_A_SLICE, _SLICES_AT_ONCE_ON_A_DEVICE = 250_000, 8
 _SLICES_FOR_THREADS = 4
 
 
@@ -39,9 +42,15 @@ class Engine:
     def _uses_kernels(self) -> bool:
         return self.compiled and self.device.is_numpy
 
+    @property
+    def _gpu_kernels(self) -> ModuleType | None:
+        return cuda.kernels_for(self.device) if self.compiled and self.device.is_cuda else None
+
     def quick(self, model: Model) -> Model:
-        """The model, on the kernels unless they are turned off. It then works in single precision."""
-        return _compiled(model) if self._uses_kernels else model
+        """The model, on the kernels or the device unless it has neither. It then works in single precision."""
+        if not self.device.is_numpy:
+            return DeviceModel.of(model, self.device)
+        return _compiled(model) if self.compiled else model
 
     def scorer(self, model: Model) -> Model:
         """Where log Z is exact, scores keep double precision. Elsewhere its error is far above their rounding."""
@@ -49,10 +58,11 @@ class Engine:
             model.prepared["is exact"] = bool(model.is_gaussian or model.enumerable_side())
         return model if model.prepared["is exact"] else self.quick(model)
 
-    def walk(self, model: Model, chains: Chains, plan: Walk) -> Walked:
+    def walk(self, model: Model, chains: Chains, plan: Walk, stays: bool = False) -> Walked:
+        """With `stays`, the chains may be left on the device, for the next walk."""
         count, rungs, ranks = len(chains.visible), len(plan.ladder), self.ranks
         if ranks.size == 1 or count < ranks.size * rungs:
-            return self._walk_here(model, chains, plan)
+            return self._walk_here(model, chains, plan, stays)
         own = ranks.share(count, rungs)
         if not self._uses_kernels:  # only the kernels give each chain a stream of its own
             plan = replace(plan, key=derive(plan.key, ranks.rank))
@@ -61,23 +71,22 @@ class Engine:
         visible, hidden, log_weights, swaps = (ranks.gather(part, count, rungs) for part in (*ends, *records))
         return Walked(Chains(visible, hidden), log_weights, swaps)
 
-    def _walk_here(self, model: Model, chains: Chains, plan: Walk) -> Walked:
+    def _walk_here(self, model: Model, chains: Chains, plan: Walk, stays: bool = False) -> Walked:
         if self._uses_kernels:
             return _compiled(model).walker.walk(chains, plan, self.threads)
+        make = kernels.sweeper if (kernels := self._gpu_kernels) else Sweeper
         with serial_blas():
-            return walk(model.on(self.device), chains, plan, self.device)
+            walked = walk(sweeper := make(model.on(self.device), plan, len(chains.visible), self.device), chains)
+        return (
+            walked
+            if stays
+            else walked._replace(chains=Chains._make(host(like(states, sweeper.betas)) for states in walked.chains))
+        )
 
     def hidden_means(self, model: Model, states: np.ndarray | States, dtype: Any = np.float32) -> np.ndarray:
         cells = states.cost(model.hidden.size) if isinstance(states, States) else model.size
-        if self.device.is_numpy:
-            quick = self.quick(model)
-            return self.by_slices(lambda rows: quick.hidden_means(states[rows]), len(states), cells, dtype)
-        there = model.on(self.device)
-
-        def compute(rows: slice) -> np.ndarray:
-            return host(there.hidden_means(self.device.put(dense(states[rows]), np.float32)))
-
-        return self.by_slices(compute, len(states), model.size / _SLICES_AT_ONCE_ON_A_DEVICE, dtype)
+        quick = self.quick(model)
+        return self.by_slices(lambda rows: quick.hidden_means(states[rows]), len(states), cells, dtype)
 
     def visible_means(self, model: Model, hidden: np.ndarray) -> np.ndarray:
         quick = self.quick(model)
@@ -89,7 +98,8 @@ class Engine:
         def make(learner: Learner, rule: Rule) -> Updater:
             if self._uses_kernels:
                 return KernelUpdater(learner, rule, rungs, self.threads, average)
-            return ArrayUpdater(learner, rule, self.device, average)
+            kind = kernels.GpuUpdater if (kernels := self._gpu_kernels) else ArrayUpdater
+            return kind(learner, rule, self.device, average)
 
         return SharedUpdater(learner, rule, rungs, self.ranks, make) if average else make(learner, rule)
 
@@ -105,7 +115,8 @@ class Engine:
         self, compute: Callable[[slice], np.ndarray], n_rows: int, cells_a_row: float, dtype: Any = None
     ) -> np.ndarray:
         """Join the results for slices of rows, which stay in cache and do not depend on the threads."""
-        length, lock = rows_a_slice(cells_a_row), threading.Lock()
+        length = rows_a_slice(cells_a_row if self.device.is_numpy else cells_a_row / _SLICES_AT_ONCE_ON_A_DEVICE)
+        lock = threading.Lock()
         result: list[np.ndarray] = []
 
         def work(rows: slice) -> None:

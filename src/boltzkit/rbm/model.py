@@ -116,7 +116,7 @@ class Model:
     def on(self, device: Device) -> "Model":
         """Itself for NumPy; otherwise a float32 copy, made once."""
         if not device.is_numpy and device not in self.prepared:
-            arrays = {name: device.put(np.array(getattr(self, name), np.float32)) for name in PARAMETERS}
+            arrays = {name: device.copy(getattr(self, name), np.float32) for name in PARAMETERS}
             self.prepared[device] = replace(self, **arrays)
         return self.prepared.get(device, self)
 

@@ -1,5 +1,7 @@
 """The measurements of `history_`, taken on a fixed sample of rows."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from boltzkit.compute.random import derive, generator
@@ -34,6 +36,8 @@ class Monitor:
         """Gaps count with their latest draws. Gaussian columns are standardised."""
         training = self.trainer.training
         model, sigma = training.learner.model, np.exp(training.learner.log_sigma)
+        if not self.trainer.engine.device.is_numpy:
+            model = self.trainer.engine.quick(replace(model))
         if self.choices is None or self.rows.has_gaps or not model.visible.is_discrete:
             self.states = binarised(model.visible, self.rows.take(slice(None))).astype(np.float32) / sigma
             self.choices = self.conditionals.choices(self.states, self.places, self.variables, np.float32)

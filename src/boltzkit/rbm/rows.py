@@ -88,6 +88,11 @@ class Rows:
         return plain and self.to_units is as_is and values.dtype in (bool, np.uint8, np.float32)
 
     @functools.cached_property
+    def view(self) -> np.ndarray:
+        """Of `values`. A device keeps the array that it was last given, and users may refill theirs between calls."""
+        return self.values.view()
+
+    @functools.cached_property
     def is_sparse_bits(self) -> bool:
         """Whether `values` is a sparse matrix that can be multiplied as it is."""
         values = self.values

@@ -141,7 +141,7 @@ class Trainer:
         own, done = Batches(rows, *own_rows(batches.order, batches.starts, self.engine.ranks)), 0
         (updater := self._updater()).begin()
         for _, picks, starts in own.runs(0, stride):
-            source = rows.values if direct else readable(rows.take(picks))
+            source = rows.view if direct else readable(rows.take(picks))
             picks = rows.locate(picks) if direct else np.arange(len(picks))
             when = training.updates + done, training.sparsity_gain
             with np.errstate(all="ignore"):
