@@ -70,11 +70,25 @@ def __dir__() -> list[str]:
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. No code in the file is ever run.
 
-    Raises `ModelFileError` for a file that is truncated, altered, foreign or from a newer release.
+    Parameters
+    ----------
+    path : path
+
+    Returns
+    -------
+    RBM, BernoulliRBM, GaussianRBM, RBMClassifier or NMF
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated, altered, foreign or from a newer release.
     """
     from boltzkit import storage
 
-    kind, content = storage.read(path)
+    def migrate(kind: str, content: dict[str, Any]) -> dict[str, Any]:
+        return importlib.import_module("boltzkit.rbm.format_1").migrated(content) if "RBM" in kind else content
+
+    kind, content = storage.read(path, migrate)
     if kind not in _MODELS:
         raise storage.ModelFileError(f"{path} holds a {kind!r}, which this release does not have. Upgrade boltzkit.")
     with storage.interpreting(path):

@@ -1,11 +1,12 @@
-"""The model file: one safetensors file whose metadata holds a format version, a description and a checksum."""
+"""The model file: one safetensors file with a format version, a description in JSON and a checksum."""
 
 import contextlib
 import hashlib
 import json
+import math
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_DESCRIPTION = "description"
+Migration = Callable[[str, dict[str, Any]], dict[str, Any]]
 PathLike = str | os.PathLike[str]
 
 
@@ -40,46 +43,63 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
-    """`content` is JSON data, with NumPy arrays anywhere inside."""
+    """`content` is JSON data, with NumPy arrays anywhere inside. Each becomes a tensor, named after its place."""
     arrays: dict[str, np.ndarray] = {}
 
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray):
+    def plain(value: Any, place: str) -> Any:
+        value = value.item() if isinstance(value, np.generic) else value
+        if isinstance(value, dict):
+            return {key: plain(item, f"{place}{key}.") for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [item if type(item) is str else plain(item, f"{place}{at}.") for at, item in enumerate(value)]
+        if isinstance(value, np.ndarray):
+            name = place[:-1] if place[:-1] not in arrays and place[:-1] != _DESCRIPTION else f"{place}{len(arrays)}"
+            # safetensors writes an array's memory as it lies, whatever its strides.
+            arrays[name] = np.array(value, value.dtype.newbyteorder("="), order="C")
+            return {"__array__": name}
+        if value is not None and not isinstance(value, str | int | float):
             raise TypeError(f"A model file cannot hold {value!r}.")
-        # safetensors writes an array's memory as it lies, whatever its strides.
-        arrays[name := str(len(arrays))] = np.array(value, value.dtype.newbyteorder("="), order="C")
-        return {"__array__": name}
+        return {"__float__": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
 
-    description = json.dumps({"kind": kind, "content": content}, default=set_aside)
-    metadata = {
-        "boltzkit_format": str(FORMAT_VERSION),
-        "description": description,
-        "sha256": _checksum(description, arrays),
-    }
+    # The header, where safetensors keeps metadata, is limited to 100 MB.
+    description = json.dumps({"kind": kind, "content": plain(content, "")})
+    metadata = {"boltzkit_format": str(FORMAT_VERSION), "sha256": _checksum(description, arrays)}
+    arrays[_DESCRIPTION] = np.frombuffer(description.encode(), np.uint8)
     with replacing(path) as draft:
         draft.write_bytes(safetensors.numpy.save(arrays, metadata))
 
 
-def read(path: PathLike) -> tuple[str, dict[str, Any]]:
-    """Return the kind of model and its content."""
+def read(path: PathLike, migrate: Migration = lambda kind, content: content) -> tuple[str, dict[str, Any]]:
+    """Return the kind of model and its content. That of a format 1 file goes through `migrate`."""
     Path(path).open("rb").close()  # for Python's own errors about missing files and folders
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            _check_version(path, metadata.get("boltzkit_format", ""))
+            version = _checked_version(path, metadata.get("boltzkit_format", ""))
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (safetensors.SafetensorError, TypeError) as error:
         raise ModelFileError(f"{path} is truncated, damaged or not a boltzkit model ({error}).") from None
-    description = metadata.get("description", "")
+    description = (
+        metadata.get(_DESCRIPTION, "")
+        if version == 1
+        else bytes(arrays.pop(_DESCRIPTION, b"")).decode(errors="replace")
+    )
     if _checksum(description, arrays) != metadata.get("sha256"):
         raise ModelFileError(f"{path} is damaged or was altered: its checksum does not match.")
-    with interpreting(path):
-        found = json.loads(
-            description, object_hook=lambda item: arrays[item["__array__"]] if "__array__" in item else item
+
+    def revived(item: dict[str, Any]) -> Any:
+        return (
+            arrays[item["__array__"]]
+            if "__array__" in item
+            else float(item["__float__"])
+            if "__float__" in item
+            else item
         )
-        return str(found["kind"]), found["content"]
+
+    with interpreting(path):
+        found = json.loads(description, object_hook=revived)
+        kind, content = str(found["kind"]), found["content"]
+        return kind, migrate(kind, content) if version == 1 else content
 
 
 @contextlib.contextmanager
@@ -87,11 +107,13 @@ def interpreting(path: PathLike) -> Iterator[None]:
     """Turn the failures of a description that makes no sense into one error."""
     try:
         yield
+    except ModelFileError:
+        raise
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise ModelFileError(f"{path} does not describe a valid model ({error!r}).") from None
 
 
-def _check_version(path: PathLike, version: str) -> None:
+def _checked_version(path: PathLike, version: str) -> int:
     if not version.isdecimal():
         raise ModelFileError(f"{path} is a safetensors file, but not a boltzkit model.")
     if int(version) > FORMAT_VERSION:
@@ -100,6 +122,7 @@ def _check_version(path: PathLike, version: str) -> None:
         )
     if int(version) < 1:
         raise ModelFileError(f"{path} is damaged or was altered: there is no format {version}.")
+    return int(version)
 
 
 def _checksum(description: str, arrays: dict[str, np.ndarray]) -> str:

@@ -7,13 +7,15 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from scipy.special import logsumexp
+from scipy.special import gammaln, logsumexp
 
 from boltzkit import BernoulliRBM
 from boltzkit.compute.device import Device
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
+from boltzkit.rbm.public import are_equal
+from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Gaussian, Layer, Rectified, Spin, StandardNormal
+from tests.rbm.counts import Counts
 
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
 needs_cuda = pytest.mark.skipif(
@@ -49,9 +51,17 @@ VISIBLE = {
     "spin": Layer(Spin(3)),
     "categorical": Layer(Categorical([3, 2, 2])),
     "gaussian": Layer(Gaussian(2)),
+    "counts": Layer(Counts(2).with_parameters({"nu": np.array([0.6, 1.5])})),
     "mixed": Layer(Bernoulli(1), Spin(1), Gaussian(1), Categorical([3])),
 }
-HIDDEN = {kind.name: Layer(kind(2)) for kind in (Bernoulli, Spin, Gaussian, Rectified)}
+SHAPES = {
+    "log_gamma_plus": [0.1, 0.8],
+    "log_gamma_minus": [0.5, 0.2],
+    "theta_plus": [-0.9, 0.7],
+    "theta_minus": [0.6, -0.3],
+}
+HIDDEN = {kind.name: Layer(kind(2)) for kind in (Bernoulli, Spin, StandardNormal, Rectified)}
+HIDDEN["drelu"] = Layer(DoubleRectified(2).with_parameters({name: np.array(pair) for name, pair in SHAPES.items()}))
 PAIRINGS = list(itertools.product(VISIBLE, HIDDEN))
 
 
@@ -71,6 +81,13 @@ def grid(layer, n_points=36):
         if block.name == "categorical":
             factors += [(np.eye(n), np.zeros(n)) for n in block.n_labels]
             continue
+        if block.name == "counts":
+            counts = np.array(block.values)
+            factors += [(counts[:, None], -nu * gammaln(counts + 1)) for nu in block.parameters["nu"]]
+            continue
+        if block.name == "drelu":
+            factors += [_double_rectified(n_points, *shape) for shape in zip(*block.parameters.values(), strict=True)]
+            continue
         if block.name == "gaussian":
             points, measure = np.polynomial.hermite_e.hermegauss(n_points)
         elif block.name == "relu":
@@ -83,6 +100,14 @@ def grid(layer, n_points=36):
     picks = np.indices([len(measure) for _, measure in factors]).reshape(len(factors), -1)
     states = np.hstack([points[pick] for (points, _), pick in zip(factors, picks, strict=True)])
     return states, sum(measure[pick] for (_, measure), pick in zip(factors, picks, strict=True))
+
+
+def _double_rectified(n_points, log_gamma_plus, log_gamma_minus, theta_plus, theta_minus):
+    points, measure = np.polynomial.legendre.leggauss(n_points * 2 // 3)
+    h, log_measure = 5 * (points + 1), np.log(5 * measure)
+    above = -np.exp(log_gamma_plus) * h**2 / 2 - theta_plus * h
+    below = -np.exp(log_gamma_minus) * h**2 / 2 + theta_minus * h
+    return np.r_[h, -h][:, None], np.r_[log_measure + above, log_measure + below]
 
 
 class Exact:
@@ -100,6 +125,8 @@ class Exact:
     def log_density(self, v):
         model = self.model
         own = v @ model.visible_bias - np.sum(v[:, model.visible.continuous] ** 2, axis=1) / 2
+        if nu := model.visible.own.get("counts.nu"):
+            own -= gammaln(v[:, nu.span] + 1) @ nu.array
         return own + logsumexp(self.hidden_terms + v @ model.weights @ self.h.T, axis=1) - self.log_z
 
     def surprise(self, visible):
@@ -143,4 +170,4 @@ def nearest_shares(rows, prototypes):
 
 def same_parameters(one, other):
     names = ("components_", "intercept_visible_", "intercept_hidden_", "sigma_")
-    return all(np.array_equal(getattr(one, name), getattr(other, name)) for name in names)
+    return all(are_equal(getattr(one, name), getattr(other, name)) for name in (*names, "hidden_parameters_"))

@@ -17,7 +17,7 @@ from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.pseudo import pseudo_log_likelihood
 from boltzkit.rbm.rows import Rows, States
-from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Rectified, Spin
+from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Gaussian, Layer, Rectified, Spin, StandardNormal
 from tests.rbm.support import Exact, binary_rbm, same_parameters, small_model
 from tests.rbm.test_samplers import LIMIT, flat
 from tests.rbm.test_updates import test_engines_take_the_same_steps as check_steps
@@ -49,13 +49,13 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
     np.testing.assert_allclose(Engine().quick(model).free_energy(one), model.free_energy(np.float64(one)), atol=1e-4)
 
 
-@pytest.mark.parametrize("kind", [Bernoulli, Spin, Gaussian, Rectified])
+@pytest.mark.parametrize("kind", [Bernoulli, Spin, StandardNormal, Rectified, DoubleRectified])
 @pytest.mark.parametrize("n_hidden", [33, 48, 65])
 def test_compiled_scores_agree_with_the_array_code(kind, n_hidden):
     visible, random = Layer(Bernoulli(30), Spin(3), Categorical([1, 2, 17])), np.random.default_rng(0)
     shapes = (visible.size, n_hidden), visible.size, n_hidden
     model = Model(visible, Layer(kind(n_hidden)), *(random.normal(size=shape) * 0.3 for shape in shapes))
-    states = States(Rows(draw_base(model, flat(model), 70, 0).visible, visible.size), visible, np.ones(visible.size))
+    states = States(Rows(draw_base(model, flat(model), 70, 0).visible, visible.size), visible)
     assert Engine().scorer(model) is not model
     for score in (
         lambda engine: log_masses(engine, model, None, states),
@@ -76,7 +76,7 @@ def test_huge_fields_on_the_kernels():
 @given(
     st.tuples(SIZES, SIZES, SIZES, SIZES),
     st.sampled_from(["auto", "pcd", "cd", "gibbs", "tempering"]),
-    st.sampled_from(["bernoulli", "spin", "gaussian", "relu"]),
+    st.sampled_from(["bernoulli", "spin", "gaussian", "relu", "drelu"]),
     st.sampled_from(
         [("bernoulli", "u1"), ("bernoulli", "?"), ("bernoulli", "f4"), ("gaussian", "f8"), ("categorical", "i2")]
     ),
@@ -104,7 +104,7 @@ def test_more_columns_than_sixteen_bits_can_number():
     np.testing.assert_allclose(rbm.transform(rows), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu"])
+@pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu", "drelu"])
 def test_sweeps_and_steps_are_right(hidden):
     model = small_model("mixed", hidden)
     ends = Engine().walk(model, draw_base(model, flat(model), 4000, 0), Walk(np.ones(30), 0)).chains

@@ -30,7 +30,7 @@ def test_gibbs_reaches_the_model(engine, visible, hidden):
     assert Exact(model).surprise(gibbs(engine, model)) < LIMIT
 
 
-@pytest.mark.parametrize("visible", ["bernoulli", "spin", "gaussian", "categorical", "mixed"])
+@pytest.mark.parametrize("visible", ["bernoulli", "spin", "gaussian", "categorical", "counts", "mixed"])
 def test_a_wrong_sampler_fails(visible):
     model = small_model(visible, "bernoulli")
     assert Exact(model).surprise(gibbs(Engine(), replace(model, weights=model.weights * 0.5), 20_000)) > 1.5 * LIMIT
@@ -58,12 +58,12 @@ def test_annealing_weights_estimate_z(engine):
 @pytest.mark.parametrize("method", ["auto", "annealing", "tempering", "gibbs"])
 def test_public_samplers(method):
     rbm = binary_rbm(6, 4)
-    assert Exact(rbm._current().scaled.model).surprise(rbm.sample(3000, method=method)) < LIMIT
+    assert Exact(rbm._current().model).surprise(rbm.sample(3000, method=method)) < LIMIT
 
 
 def test_sampling_with_columns_held():
     rbm = binary_rbm(6, 4)
-    exact = Exact(rbm._current().scaled.model)
+    exact = Exact(rbm._current().model)
     exact.joint *= ((exact.v[:, 1] == 1) & (exact.v[:, 4] == 0))[:, None]
     exact.joint /= exact.joint.sum()
     for method in ("auto", "annealing"):

@@ -11,7 +11,7 @@ from tests.rbm.support import Exact, all_bits, binary_rbm
 
 
 def log_probabilities(rbm, states):
-    return Exact(rbm._current().scaled.model).log_density(states.astype(float))
+    return Exact(rbm._current().model).log_density(states.astype(float))
 
 
 def test_scores_are_normalised_log_likelihoods():
@@ -35,7 +35,7 @@ def test_annealing_lengthens_until_it_settles():
     rbm = binary_rbm(60, 14, scale=0.7)
     exact, rough = rbm.log_partition().value, rbm.log_partition(n_steps=2)
     fitted, engine = rbm._current(), rbm._engine()
-    found = partition.annealed_log_partition(engine, fitted.scaled.model, fitted.atlas(engine), 0)
+    found = partition.annealed_log_partition(engine, fitted.model, fitted.atlas(engine), 0)
     assert not rough.settled
     assert found.settled
     assert not found.exact

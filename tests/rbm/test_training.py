@@ -47,7 +47,7 @@ def test_every_recipe_learns(digits, parameters):
 
 def test_given_values_are_obeyed(digits):
     rbm = BernoulliRBM(9, n_iter=5, k=1, batch_size=64, learning_rate=0.3, learning_rate_decay="none").fit(digits.train)
-    assert (rbm.n_iter_, rbm.k_, rbm.trials_, rbm._training.updates) == (5, 1, [], 5 * 23)
+    assert (rbm.n_iter_, rbm.k_, rbm.trials_, rbm._training.clock.updates) == (5, 1, [], 5 * 23)
     assert rbm.history_["epoch"] == [1, 2, 3, 4, 5]
     assert rbm.history_["learning_rate"] == pytest.approx([0.3] * 5)
     assert {"score", "reconstruction_error", "hidden_activity", "seconds"} < set(rbm.history_)
@@ -199,17 +199,17 @@ def interruptible():
 @pytest.mark.parametrize("stop_at", [2, 9, 100])
 def test_ctrl_c_leaves_a_model_that_resumes_exactly(digits, tmp_path, monkeypatch, stop_at):
     """The first two stops fall in the trials, and the third in the final run."""
-    from boltzkit.rbm.trainer import Trainer
+    from boltzkit.rbm import trainer
 
-    unbroken, original, calls = BernoulliRBM(12, random_state=0).fit(digits.train[:400]), Trainer._run, []
+    unbroken, original, calls = BernoulliRBM(12, random_state=0).fit(digits.train[:400]), trainer.step, []
 
-    def run(trainer, *arguments):
+    def step(*arguments):
         calls.append(True)
         if len(calls) == stop_at:
             signal.raise_signal(signal.SIGINT)
-        original(trainer, *arguments)
+        return original(*arguments)
 
-    monkeypatch.setattr(Trainer, "_run", run)
+    monkeypatch.setattr(trainer, "step", step)
     rbm = BernoulliRBM(12, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         rbm.fit(digits.train[:400], checkpoint=tmp_path / "model")

@@ -12,7 +12,7 @@ from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
 from boltzkit.rbm.units import Layer, Rectified
 from tests.rbm.support import ENGINES, HIDDEN, PAIRINGS, VISIBLE, Exact, grid, small_model
 
-LAYERS = {**VISIBLE, "relu": HIDDEN["relu"]}
+LAYERS = {**VISIBLE, "relu": HIDDEN["relu"], "drelu": HIDDEN["drelu"]}
 
 
 @pytest.mark.parametrize("engine", ENGINES[1:])
@@ -22,9 +22,10 @@ def test_log_partition_mean_and_samples(name, engine):
     field, (states, measure) = np.random.default_rng(1).normal(size=layer.size), grid(layer)
     chances = softmax(measure + states @ field)
     mean, there = chances @ states, device.put(field)
+    np.testing.assert_allclose(layer.mean(layer.field_for_mean(mean, 1e9)), mean, atol=1e-6)
+    layer = layer.with_parameters({name: device.put(own.array) for name, own in layer.own.items()})
     assert host(layer.log_partition(there)).sum() == pytest.approx(logsumexp(measure + states @ field))
     np.testing.assert_allclose(host(layer.mean(there)), mean, atol=1e-8)
-    np.testing.assert_allclose(layer.mean(layer.field_for_mean(mean, 1e9)), mean, atol=1e-6)
     drawn = host(layer.sample(device.put(np.tile(field, (20_000, 1)), np.float32), random_on(device, 0)))
     for power in (1, 2):
         expected = chances @ states**power

@@ -7,36 +7,38 @@ import pytest
 
 from boltzkit.rbm.array_updater import shares_of
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.model import PARAMETERS, Base, Model
+from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.recipe import betas_of
-from boltzkit.rbm.units import Bernoulli, Categorical, Layer, Spin
-from boltzkit.rbm.update import LEARNED, Learner, Rule, Run
+from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Layer, Spin
+from boltzkit.rbm.update import Learner, Rule, Run
 from tests.rbm.support import ENGINES, GPU_KERNELS, PAIRINGS, Exact, grid, small_model
 
 SIGMA_RATE = 0.005
-PLAIN = Rule(1, False, 0, False, False, False, False, 0.0, 0.0, 0.0, 0.0)
+PLAIN = Rule(1, False, 0, False, False, False, True, False, 0.0, False, 0.0, 0.0, 0.0)
+LOG_SIGMA = "visible.gaussian.log_sigma"
 
 
 def learner_of(model, rule, chains):
-    (n_visible, n_hidden), full = model.weights.shape, lambda size, value: np.full(size, value, np.float32)
-    vectors = full(n_visible, 0), full(n_visible, 0), full(n_visible, 0.3), full(n_hidden, 0.4)
-    learner = Learner(model.astype(np.float32), *vectors, np.array(chains, np.float32), {}, {})
-    learner.least_log_sigma[model.visible.continuous] = -5
+    floors = {name: np.full(len(own.array), -5) for name, own in model.own.items()}
+    learner = Learner.of(model, floors, np.full(model.visible.size, 0.3, np.float32))
+    learner.activity[:], learner.chains = 0.4, np.array(chains, np.float32)
     for memory, used in ((learner.velocities, rule.has_momentum), (learner.squares, rule.adam)):
-        memory.update({name: np.full_like(learner.parameter(name), 0.1) for name in LEARNED if used})
+        memory.update({name: np.full_like(array, 0.1) for name, array in learner.model.parameters.items() if used})
     return learner
 
 
-def update(engine, learner, rule, rows, betas, rate=1.0, n_updates=1, momentum=0.0, l1=0.0):
+def update(engine, learner, rule, rows, betas, rate=1.0, n_updates=1, momentum=0.0, l1=0.0, l1_squared=0.0):
     """Return how each parameter changed. Every update has all the rows."""
-    before = {name: learner.parameter(name).copy() for name in LEARNED}
+    before = learner.model.astype(np.float32).parameters
     updater, each = engine.updater(learner, rule, 1), np.ones(n_updates)
     base = Base(*map(np.zeros, learner.model.weights.shape))
     batches = np.float32(rows), np.tile(np.arange(len(rows)), n_updates), np.arange(n_updates + 1) * len(rows)
     updater.begin()
-    updater.run(Run(*batches, np.outer(each, [rate, SIGMA_RATE, momentum, l1]), betas, np.ones(1), base, 0, 0))
+    updater.run(
+        Run(*batches, np.outer(each, [rate, SIGMA_RATE, momentum, l1, l1_squared]), betas, np.ones(1), base, 0, 0)
+    )
     updater.end()
-    return {name: learner.parameter(name) - before[name] for name in LEARNED}
+    return {name: array - before[name] for name, array in learner.model.parameters.items()}
 
 
 def differences(objective, arrays):
@@ -52,13 +54,13 @@ def differences(objective, arrays):
 
 
 def exact_gradient(model, rows, extra=lambda model: 0):
-    def likelihood(log_sigma, **parameters):
-        moved, scale = replace(model, **parameters), np.zeros_like(log_sigma)
-        scale[model.visible.continuous] = log_sigma[model.visible.continuous]
+    def likelihood(**parameters):
+        moved = model.with_parameters(parameters)
+        scale = np.zeros(model.visible.size)
+        scale[model.visible.continuous] = parameters.get(LOG_SIGMA, 0)
         return Exact(moved).log_density(rows * np.exp(-scale)).mean() - scale.sum() + extra(moved)
 
-    arrays = {name: getattr(model, name) for name in PARAMETERS}
-    return differences(likelihood, {**arrays, "log_sigma": np.zeros(model.visible.size)})
+    return differences(likelihood, model.parameters)
 
 
 def some_rows(model):
@@ -70,7 +72,7 @@ def some_rows(model):
 def test_gradient_formulas_are_exact(visible, hidden, monkeypatch):
     """The gradient is linear in its negative samples, so their exact average is one over single states."""
     monkeypatch.setattr(
-        "tests.rbm.support.grid", lambda layer: grid(layer, 36 if layer.blocks[0].name == "relu" else 14)
+        "tests.rbm.support.grid", lambda layer: grid(layer, 36 if "relu" in layer.blocks[0].name else 14)
     )
     model = small_model(visible, hidden)
     rows, exact, rule = (
@@ -81,7 +83,7 @@ def test_gradient_formulas_are_exact(visible, hidden, monkeypatch):
     updater = Engine(compiled=False).updater(replace(learner_of(model, rule, []), model=model), rule, 1)
     each = [updater.gradients(np.r_[rows, [state]], shares_of(rule, 5, 1), 0) for state in exact.v]
     for name, expected in exact_gradient(model, rows).items():
-        found = sum(chance * one.get(name, 0) for chance, one in zip(exact.joint.sum(1), each, strict=True))
+        found = sum(chance * one[name] for chance, one in zip(exact.joint.sum(1), each, strict=True))
         np.testing.assert_allclose(found, expected, atol=2e-4, err_msg=name)
 
 
@@ -94,15 +96,16 @@ def test_long_run_gradient_agrees_with_the_exact_one(engine, method):
     betas = betas_of(method, 12)
     found = update(engine, learner_of(model, rule, np.zeros((n * (method != "cd"), 2))), rule, rows, betas)
     # The step in σ holds the means fixed. Undo that, to compare with the plain gradient.
-    gradient, shrinking = exact_gradient(model, rows[:5]), np.exp(found["log_sigma"])
+    gradient, shrinking = exact_gradient(model, rows[:5]), np.ones(model.visible.size)
+    shrinking[model.visible.continuous] = np.exp(found[LOG_SIGMA])
     found["weights"] = (found["weights"] + model.weights) * shrinking[:, None] - model.weights
     found["visible_bias"] = (found["visible_bias"] + model.visible_bias) * shrinking - model.visible_bias
-    found["log_sigma"] /= SIGMA_RATE
+    found[LOG_SIGMA] /= SIGMA_RATE
     coupling = np.sum(model.weights * found["weights"], axis=1) + model.visible_bias * found["visible_bias"]
-    found["log_sigma"][model.visible.continuous] += coupling[model.visible.continuous]
+    found[LOG_SIGMA] += coupling[model.visible.continuous]
     for name, expected in gradient.items():
         np.testing.assert_allclose(
-            found[name], expected, atol=(8 if name == "log_sigma" else 4.5) / np.sqrt(n), err_msg=name
+            found[name], expected, atol=(8 if name == LOG_SIGMA else 4.5) / np.sqrt(n), err_msg=name
         )
 
 
@@ -139,33 +142,63 @@ OPTIONS = [
     {"centering": True, "has_momentum": True},
     {"adam": True, "centering": True, "has_momentum": True},
     {"sparsity_target": 0.1, "sparsity_cost": 0.5},
+    {"has_l1_squared": True, "centering": True},
+    {"fit_intercept": False, "adam": True},
 ]
 
 
 @pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options))
 @pytest.mark.parametrize("sizes", [(5, 3, 4), (130, 67, 33)])
-def test_engines_take_the_same_steps(other, options, sizes):
+def test_engines_take_the_same_steps(other, options, sizes, kind=Bernoulli, is_masked=False):
     """Huge visible biases leave the chains no choice, so that no randomness remains."""
     (n_visible, n_hidden, n_rows), random = sizes, np.random.default_rng(0)
     visible = Layer(Bernoulli(n_visible - 3), Categorical([3]))
     bias = np.r_[random.choice([-40, 40], n_visible - 3), 40, 0, 0]
     model = Model(
-        visible, Layer(Bernoulli(n_hidden)), random.normal(size=sizes[:2]) / 10, bias, random.normal(size=n_hidden)
+        visible, Layer(kind(n_hidden)), random.normal(size=sizes[:2]) / 10, bias, random.normal(size=n_hidden)
     )
     rows, rule = random.random((n_rows, n_visible)) ** 4, PLAIN._replace(batch_size=n_rows + 2, **options)
-    learners = [learner_of(model, rule, np.zeros((7, n_hidden))) for _ in range(2)]
+    mask = np.float32(random.random(sizes[:2]) < 0.5) if is_masked else None
+    learners = [replace(learner_of(model, rule, np.zeros((7, n_hidden))), mask=mask) for _ in range(2)]
+    rates = {"rate": 0.02 if kind is Bernoulli else 0.001, "l1": 0.01, "l1_squared": 0.002 * rule.has_l1_squared}
     expected, found = (
-        update(engine, learner, rule, rows, np.ones(2), rate=0.02, n_updates=4, momentum=0.6, l1=0.01)
+        update(engine, learner, rule, rows, np.ones(2), n_updates=4, momentum=0.6, **rates)
         for engine, learner in zip((Engine(compiled=False), other), learners, strict=True)
     )
     rounds = bool(other._gpu_kernels)  # to float16, before each product
-    for name in PARAMETERS:
+    for name in model.parameters:
+        if "bias" in name and not rule.fit_intercept:
+            assert not found[name].any() and not expected[name].any()
+            continue
         assert np.abs(expected[name]).max() > 1e-3
         most = (1e-3 if name == "weights" else 2e-3) * (3 if rounds else 1)
         np.testing.assert_allclose(found[name], expected[name], atol=most, err_msg=name)
         assert np.median(np.abs(found[name] - expected[name])) < (2e-4 if rounds else 2e-5)
     np.testing.assert_allclose(*(learner.activity for learner in learners), atol=1e-4)
+    assert mask is None or not found["weights"][mask == 0].any()
+
+
+@pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
+def test_engines_agree_on_double_rectified_units_and_masks(other):
+    test_engines_take_the_same_steps(other, OPTIONS[3], (130, 67, 33), DoubleRectified, is_masked=True)
+
+
+def test_the_squared_l1_penalty_is_the_one_that_is_documented():
+    model, rule = small_model("bernoulli", "bernoulli"), PLAIN._replace(batch_size=5, has_l1_squared=True)
+    free, held = (
+        update(
+            Engine(compiled=False),
+            learner_of(model, rule, np.zeros((5, 2))),
+            rule,
+            some_rows(model),
+            np.ones(2),
+            l1_squared=size,
+        )
+        for size in (0, 0.3)
+    )
+    expected = differences(lambda weights: -0.3 * np.sum(np.abs(weights).sum(0) ** 2), {"weights": model.weights})
+    np.testing.assert_allclose(held["weights"] - free["weights"], expected["weights"], atol=1e-5)
 
 
 def test_sparsity_penalty_is_the_cross_entropy():

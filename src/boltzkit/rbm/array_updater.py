@@ -12,11 +12,11 @@ from boltzkit.compute.device import Device, assign, host
 from boltzkit.compute.replay import Replay
 from boltzkit.rbm.chains import Sweeper, Walk
 from boltzkit.rbm.units import Categorical
+from boltzkit.rbm.units.base import MOST_STEP
 from boltzkit.rbm.update import (
     ACTIVITY_DECAY,
     ADAM_EPSILON,
     LEAST_ACTIVITY_VARIANCE,
-    MOST_SIGMA_STEP,
     SQUARE_DECAY,
     Average,
     Learner,
@@ -32,6 +32,7 @@ class Rates(NamedTuple):
     sigma_rate: Array
     momentum: Array
     l1: Array
+    l1_squared: Array
     sparsity_cost: Array
 
 
@@ -69,7 +70,7 @@ class ArrayUpdater:
             self.learner = copy.deepcopy(learner, twins)
         self.n_chains = rule.batch_size if rule.from_batch else len(learner.chains)
         self.counters = device.zeros((2,), np.int64)  # updates of this run, and of all runs
-        self.form: object = None
+        self.form = 0, 0, False
         self.inputs = Inputs(None, None, None, None)
         self.source: np.ndarray | None = None
         self.message: Array = None
@@ -145,9 +146,7 @@ class ArrayUpdater:
         """The gradients of the next update."""
         learner, inputs, xp, rates = self.learner, self.inputs, namespace(self.counters), self._rates()
         picks = inputs.picks[self.counters[:1]][0]
-        batch = like(inputs.rows[picks[:-1]], learner.activity)
-        if not learner.model.visible.is_discrete:
-            batch = batch * xp.exp(-learner.log_sigma)
+        batch = learner.model.visible.states_of(like(inputs.rows[picks[:-1]], learner.activity))
         members = [batch, like(self._negatives(batch), batch)]
         if self.rule.discriminative_weight:
             members.append(self._rivals(batch))
@@ -173,7 +172,7 @@ class ArrayUpdater:
             fresh = self.learner.model.hidden.sample(self._hidden_field(batch)[self.restarts], sweeper.random)
             due = (self.turns + self.counters[1:]) % rule.chain_lifetime == 0
             hidden[...] = sweeper.xp.where(due[:, None], fresh, hidden)
-        n_betas, rungs, _ = self.form  # type: ignore[misc]
+        n_betas, rungs, _ = self.form
         sweeper.advance(n_betas - 1)
         return visible[rungs - 1 :: rungs]
 
@@ -195,7 +194,7 @@ class ArrayUpdater:
         `visible` has the batch, the negatives and the rivals, and `weights` is as `shares_of` gives it.
         """
         model, rule, activity, (shares, in_batch) = self.learner.model, self.rule, self.learner.activity, weights
-        xp, hidden = namespace(visible), model.hidden.mean(self._hidden_field(visible))
+        xp, hidden = namespace(visible), model.hidden.mean(field := self._hidden_field(visible))
         pull = hidden * shares[:, None]
         if rule.sparsity_cost:
             n, variance = rule.batch_size, (activity * (1 - activity)).clip(min=LEAST_ACTIVITY_VARIANCE)
@@ -203,31 +202,46 @@ class ArrayUpdater:
             pull[:n] += slope * pull[:n] * (1 - hidden[:n])
         found = {"weights": self._correlation(visible, pull), "visible_bias": shares @ visible}
         found |= {"hidden_bias": xp.sum(pull, axis=0), "activity": in_batch @ hidden}
-        if rule.learn_sigma:
-            span = model.visible.continuous
-            coupling = xp.sum(model.weights[span] * found["weights"][span], axis=1)
-            linear = model.visible_bias[span] * found["visible_bias"][span]
-            found["log_sigma"] = xp.zeros_like(model.visible_bias)
-            found["log_sigma"][span] = shares @ visible[:, span] ** 2 - linear - coupling
+        for side, statistics in (
+            ("visible", model.visible.statistics(visible)),
+            ("hidden", model.hidden.mean_statistics(field)),
+        ):
+            found |= {f"{side}.{name}": shares @ each for name, each in statistics.items()}
+        for name, (declaration, span, _) in model.own.items():
+            if declaration.is_log_scale:
+                found[name] -= self._gain(found, span)
         return found
 
+    def _gain(self, gradients: dict[str, Array], span: slice) -> Array:
+        """The gradient of a factor on all of a visible unit's field, at 1."""
+        model = self.learner.model
+        coupling = namespace(model.weights).sum(model.weights[span] * gradients["weights"][span], axis=1)
+        return coupling + model.visible_bias[span] * gradients["visible_bias"][span]
+
     def apply(self, gradients: dict[str, Array], rates: Rates) -> None:
-        learner, model, rule = self.learner, self.learner.model, self.rule
-        xp, span = namespace(model.weights), model.visible.continuous
-        if rule.learn_sigma:  # σ moves with the means held, so the weights and biases grow as it shrinks
-            slope = gradients["log_sigma"]
-            slope[span] -= xp.sum(model.weights[span] * gradients["weights"][span], axis=1)
-            slope[span] -= model.visible_bias[span] * gradients["visible_bias"][span]
+        learner, model, xp = self.learner, self.learner.model, namespace(self.counters)
+        steps = {}
+        for name, (declaration, span, _) in model.own.items():
+            if not declaration.is_log_scale:
+                steps[name] = self._change(name, gradients[name], rates.rate, rates)
+            elif self.rule.learn_sigma:  # with the means held, so the weights and biases grow as it shrinks
+                steps[name] = self._change(name, gradients[name] - self._gain(gradients, span), rates.sigma_rate, rates)
         self._step(gradients, rates)
-        if rule.learn_sigma:
-            step = self._change("log_sigma", slope, rates.sigma_rate, rates).clip(-MOST_SIGMA_STEP, MOST_SIGMA_STEP)
-            log_sigma = xp.maximum(learner.log_sigma + step, learner.least_log_sigma)
-            growth = xp.exp(learner.log_sigma - log_sigma)
-            model.weights[span] *= growth[span, None]
-            model.visible_bias[...] *= growth
-            learner.log_sigma[...] = log_sigma
+        for name, step in steps.items():
+            declaration, span, array = model.own[name]
+            moved = xp.maximum(array + step.clip(-MOST_STEP, MOST_STEP), learner.floors[name])
+            if declaration.is_log_scale:
+                model.weights[span] *= (growth := xp.exp(array - moved))[:, None]
+                model.visible_bias[span] *= growth
+            array[...] = moved
         learner.activity += (1 - ACTIVITY_DECAY) * (gradients["activity"] - learner.activity)
         self.counters += 1
+
+    def _l1(self, rates: Rates) -> Array:
+        """The slope of both L1 penalties, for all the hidden units or for each."""
+        if not self.rule.has_l1_squared:
+            return rates.l1
+        return rates.l1 + 2 * rates.l1_squared * abs(self.learner.model.weights).sum(0)
 
     def _step(self, gradients: dict[str, Array], rates: Rates) -> None:
         """Step the weights and biases in centred coordinates, and carry the result back to the uncentred ones."""
@@ -235,10 +249,14 @@ class ArrayUpdater:
         visible_offset, hidden_offset = learner.visible_offset * rule.centering, learner.activity * rule.centering
         centred = gradients["weights"] - visible_offset[:, None] * gradients["hidden_bias"]
         centred -= gradients["visible_bias"][:, None] * hidden_offset
-        centred -= rule.weight_decay * weights + rates.l1 * namespace(weights).sign(weights)
-        weights += (step := self._change("weights", centred, rates.rate, rates))
-        for name, shift in (("visible_bias", step @ hidden_offset), ("hidden_bias", visible_offset @ step)):
-            learner.parameter(name)[...] += self._change(name, gradients[name], rates.rate, rates) - shift
+        centred -= rule.weight_decay * weights + self._l1(rates) * namespace(weights).sign(weights)
+        step = self._change("weights", centred, rates.rate, rates)
+        if learner.mask is not None:
+            step *= learner.mask
+        weights += step
+        shifts = {"visible_bias": step @ hidden_offset, "hidden_bias": visible_offset @ step}
+        for name, shift in shifts.items() if rule.fit_intercept else ():
+            learner.model.parameters[name] += self._change(name, gradients[name], rates.rate, rates) - shift
 
     def _change(self, name: str, gradient: Array, rate: Array, rates: Rates) -> Array:
         """The optimiser's step. It updates its memory in place."""

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
+from boltzkit.compute.arrays import softmax
 from boltzkit.compute.random import derive, generator
 from boltzkit.rbm.annealing import Annealed, Path, anneal, draw_base, matching_base, resample, select
 from boltzkit.rbm.chains import Chains, Walk
@@ -26,6 +27,8 @@ _EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
 _NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
 _LEAST_TRAFFIC = 0.1  # the share of its scouts that a territory may lose and stay one of its own
 _EXPLORING_STEPS = 500
+_LEAST_REDRAWN, _REDRAWING_STEPS = 8, 128
+NEGLIGIBLE_SHARE = 1e-5
 _TRUST = 20  # an anchor's means are worth this many rows
 EXPLORING_SWEEPS = 3 * N_ANCHORS * _EXPLORING_STEPS
 CHARTING_SWEEPS = (2 * _EXPLORERS + N_ANCHORS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
@@ -109,6 +112,16 @@ def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
     parting = Walk(np.ones(_EXPLORING_STEPS), derive(key, "parting"))
     anchors[::2] = engine.walk(model, select(arrived.chains, picks), parting).chains.hidden
     return anchors
+
+
+def redrawn_anchors(engine: Engine, model: Model, atlas: Atlas, key: int = 0) -> np.ndarray:
+    """Anchors that are the model's own: annealed from independent units, in each territory that samples would reach."""
+    each = max(_LEAST_REDRAWN, N_ANCHORS // atlas.n_territories)
+    homes = np.repeat(np.arange(atlas.n_territories), each)
+    chains, log_weights, _ = atlas.anneal(engine, model, homes, Path(_REDRAWING_STEPS), derive(key, "redrawn"))
+    shares = softmax(np.maximum(log_weights, -1e300)).reshape(-1, each).sum(1)
+    is_kept = np.isfinite(log_weights) & (shares[homes] > NEGLIGIBLE_SHARE)
+    return np.asarray(chains.hidden[is_kept] if is_kept.any() else chains.hidden, np.float32)
 
 
 def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> Atlas:

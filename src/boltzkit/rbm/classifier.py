@@ -11,8 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, check_consistent_length, check_is_fitted, column_or_1d
 
 from boltzkit import storage
-from boltzkit.rbm import persistence
+from boltzkit.rbm import format
 from boltzkit.rbm.columns.choose import zero_or_one
+from boltzkit.rbm.columns.ranges import ROUNDING
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.estimator import RBM
 from boltzkit.rbm.likelihood import label_log_probabilities
@@ -64,7 +65,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         if len(unseen := np.setdiff1d(counted, classes)):
             raise ValueError(f"y has the label {unseen[0]!r}, which the first fit did not see.")
         rbm = self.rbm_ if resuming else _JointRBM()
-        rbm.set_params(**{**self.get_params(), "visible": self._visible(table)})
+        rbm.set_params(**{**self.get_params(), "visible": self._visible(table), "mask": self._mask()})
         try:
             rbm.fit(_with_label(table, np.searchsorted(classes, y)), sample_weight=sample_weight)
         finally:
@@ -78,7 +79,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         fitted, _, rows = self.rbm_._read(_with_label(table, np.zeros(table.n_rows, int)))
         self.rbm_.n_jobs = self.n_jobs
         engine = self.rbm_._engine()
-        return label_log_probabilities(engine, fitted.scaled.model, fitted.atlas_for(engine, rows), fitted.states(rows))
+        return label_log_probabilities(engine, fitted.model, fitted.atlas_for(engine, rows), fitted.states(rows))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(np.exp(self.predict_log_proba(X)))
@@ -90,14 +91,14 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
     def save(self, path: storage.PathLike) -> None:
         """Write the model to one safetensors file. `boltzkit.load` reads it."""
         check_is_fitted(self)
-        parameters = persistence.plain_parameters(self.get_params(), checked(self.get_params()))
+        settings = format.settings_of(self.get_params(), checked(self.get_params()))
         classes = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}
-        content = {"parameters": parameters, "classes": classes, "rbm": self.rbm_._content()}
+        content = {"settings": settings, "classes": classes, "rbm": self.rbm_._content()}
         storage.write(path, "RBMClassifier", content)
 
     @classmethod
     def _from_content(cls, content: dict[str, Any]) -> Self:
-        classifier = cls(**persistence.restore_parameters(content["parameters"]))
+        classifier = cls(**format.settings_from(content["settings"]))
         classes = np.array(content["classes"]["values"], content["classes"]["dtype"])
         classifier._show(_JointRBM._from_content(content["rbm"]), classes)
         return classifier
@@ -115,6 +116,11 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         names = self.rbm_._current().encoding.container.names
         return Table(X, names and names[:-1]).require_width(self.n_features_in_, "RBMClassifier")
 
+    def _mask(self) -> np.ndarray | None:
+        """Every hidden unit is joined to the label."""
+        mask = checked(self.get_params())["mask"]
+        return None if mask is None else np.c_[mask, np.ones(len(mask), bool)]
+
     def _visible(self, table: Table) -> dict[Any, str]:
         names = [table.name(column) for column in range(table.n_columns)]
         kind = self.visible
@@ -127,7 +133,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
 def _types_of_array(matrix: Any) -> str | dict[int, str]:
     """Among counts, a column may have only 0 and 1 by chance. Bins take a later 2, which Bernoulli units refuse."""
     cells = matrix.data if sparse.issparse(matrix) else matrix
-    if not (np.any(cells < 0) or np.any(cells > 1)):
+    if not (np.any(cells < -ROUNDING) or np.any(cells > 1 + ROUNDING)):
         return "bernoulli"
     return "auto" if sparse.issparse(matrix) else dict.fromkeys(np.flatnonzero(zero_or_one(matrix)).tolist(), "binned")
 

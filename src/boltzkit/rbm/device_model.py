@@ -7,7 +7,7 @@ import numpy as np
 
 from boltzkit.compute.arrays import Array, dense, like
 from boltzkit.compute.device import Device, host
-from boltzkit.rbm.model import PARAMETERS, Model, Moves
+from boltzkit.rbm.model import Model, Moves
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +17,9 @@ class DeviceModel(Model):
 
     @classmethod
     def of(cls, model: Model, device: Device) -> "DeviceModel":
-        return cls(model.visible, model.hidden, *(getattr(model, n) for n in PARAMETERS), device, model.on(device))
+        return cls(
+            model.visible, model.hidden, model.weights, model.visible_bias, model.hidden_bias, device, model.on(device)
+        )
 
     def hidden_field(self, visible: Any) -> np.ndarray:
         return host(self.there.hidden_field(self._floats(visible)))

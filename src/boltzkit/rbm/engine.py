@@ -20,6 +20,7 @@ from boltzkit.rbm.array_updater import ArrayUpdater
 from boltzkit.rbm.chains import Chains, Sweeper, Walk, Walked, walk
 from boltzkit.rbm.device_model import DeviceModel
 from boltzkit.rbm.kernels.compiled_model import CompiledModel
+from boltzkit.rbm.kernels.layout import has_kernels
 from boltzkit.rbm.kernels.updater import KernelUpdater
 from boltzkit.rbm.kernels.walker import GROUP
 from boltzkit.rbm.model import PARAMETERS, Model
@@ -38,9 +39,8 @@ class Engine:
     device: Device = field(default_factory=Device)
     ranks: Ranks = field(default_factory=Ranks)
 
-    @property
-    def _uses_kernels(self) -> bool:
-        return self.compiled and self.device.is_numpy
+    def _uses_kernels(self, model: Model) -> bool:
+        return self.compiled and self.device.is_numpy and has_kernels(model)
 
     @property
     def _gpu_kernels(self) -> ModuleType | None:
@@ -50,12 +50,12 @@ class Engine:
         """The model, on the kernels or the device unless it has neither. It then works in single precision."""
         if not self.device.is_numpy:
             return DeviceModel.of(model, self.device)
-        return _compiled(model) if self.compiled else model
+        return _compiled(model) if self._uses_kernels(model) else model
 
     def scorer(self, model: Model) -> Model:
         """Where log Z is exact, scores keep double precision. Elsewhere its error is far above their rounding."""
         if "is exact" not in model.prepared:
-            model.prepared["is exact"] = bool(model.is_gaussian or model.enumerable_side())
+            model.prepared["is exact"] = model.has_exact_log_partition
         return model if model.prepared["is exact"] else self.quick(model)
 
     def walk(self, model: Model, chains: Chains, plan: Walk, stays: bool = False) -> Walked:
@@ -64,7 +64,7 @@ class Engine:
         if ranks.size == 1 or count < ranks.size * rungs:
             return self._walk_here(model, chains, plan, stays)
         own = ranks.share(count, rungs)
-        if not self._uses_kernels:  # only the kernels give each chain a stream of its own
+        if not self._uses_kernels(model):  # only the kernels give each chain a stream of its own
             plan = replace(plan, key=derive(plan.key, ranks.rank))
         start = Chains._make(layer if layer is None else layer[own] for layer in chains)
         ends, *records = self._walk_here(model, start, plan.part(own, count))
@@ -72,7 +72,7 @@ class Engine:
         return Walked(Chains(visible, hidden), log_weights, swaps)
 
     def _walk_here(self, model: Model, chains: Chains, plan: Walk, stays: bool = False) -> Walked:
-        if self._uses_kernels:
+        if self._uses_kernels(model):
             return _compiled(model).walker.walk(chains, plan, self.threads)
         make = kernels.sweeper if (kernels := self._gpu_kernels) else Sweeper
         with serial_blas():
@@ -96,7 +96,7 @@ class Engine:
         average = self.ranks.average if self.ranks.size > 1 else None
 
         def make(learner: Learner, rule: Rule) -> Updater:
-            if self._uses_kernels:
+            if self._uses_kernels(learner.model):
                 return KernelUpdater(learner, rule, rungs, self.threads, average)
             kind = kernels.GpuUpdater if (kernels := self._gpu_kernels) else ArrayUpdater
             return kind(learner, rule, self.device, average)
@@ -104,12 +104,16 @@ class Engine:
         return SharedUpdater(learner, rule, rungs, self.ranks, make) if average else make(learner, rule)
 
     def walk_by_slices(
-        self, compute: Callable[["Engine", slice], np.ndarray], n_rows: int, cells_a_row: int, dtype: Any
+        self, compute: Callable[["Engine", slice], np.ndarray], n_rows: int, model: Model, dtype: Any
     ) -> np.ndarray:
         """`by_slices` for work that walks chains. Few rows, or a device's, are left for the walk to share out."""
-        if n_rows <= _SLICES_FOR_THREADS * rows_a_slice(cells_a_row) or not self._uses_kernels or self.ranks.size > 1:
+        if (
+            n_rows <= _SLICES_FOR_THREADS * rows_a_slice(model.size)
+            or not self._uses_kernels(model)
+            or self.ranks.size > 1
+        ):
             return compute(self, slice(0, n_rows))
-        return self.by_slices(functools.partial(compute, replace(self, threads=1)), n_rows, cells_a_row, dtype)
+        return self.by_slices(functools.partial(compute, replace(self, threads=1)), n_rows, model.size, dtype)
 
     def by_slices(
         self, compute: Callable[[slice], np.ndarray], n_rows: int, cells_a_row: float, dtype: Any = None

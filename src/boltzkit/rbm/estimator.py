@@ -1,9 +1,9 @@
 """The public RBM estimators."""
 
-import threading
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,25 +12,26 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_array
 
 from boltzkit.compute.arrays import dense
-from boltzkit.compute.checks import COUNT, NONE, one_of, whole
-from boltzkit.compute.random import derive, root_key
+from boltzkit.compute.checks import COUNT, NONE, one_of, real, whole
+from boltzkit.compute.random import Random, derive, root_key
 from boltzkit.compute.threads import serial_blas
-from boltzkit.rbm import likelihood, sampling
+from boltzkit.rbm import cooling, likelihood, sampling
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.columns.container import Cells, Container
 from boltzkit.rbm.columns.encoding import Encoding
 from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.draws import Draws
 from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.fitted import Fitted, Parameters
+from boltzkit.rbm.fitted import Fitted
 from boltzkit.rbm.fitting import TrainableRBM
 from boltzkit.rbm.gaps import Completer, Completion
+from boltzkit.rbm.given import fitted_from_arrays
 from boltzkit.rbm.parameters import RBMParameters
-from boltzkit.rbm.partition import LogPartition, annealed_log_partition, exact_log_partition
+from boltzkit.rbm.partition import LogPartition
 from boltzkit.rbm.pseudo import pseudo_log_likelihood
 from boltzkit.rbm.rows import Rows, binarised
-from boltzkit.rbm.units import HIDDEN_TYPES, Layer
 
-_draw_lock = threading.Lock()
+_TEMPERATURE = real(lambda x: x >= cooling.LEAST_TEMPERATURE, f"from {cooling.LEAST_TEMPERATURE} up")
 
 
 class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
@@ -42,6 +43,16 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         The weights. A categorical or binned column has several units; `unit_names_` lists them.
     intercept_visible_, sigma_ : arrays of shape (n_units,)
     intercept_hidden_ : array of shape (n_components,)
+    hidden_parameters_ : dict of arrays of shape (n_components,)
+        The hidden units' own parameters. Only "drelu" has any: gamma_plus, gamma_minus, theta_plus and theta_minus.
+    visible_parameters_ : dict of arrays
+        The same for visible types of your own, under "type.name".
+    hidden_ : str
+        The hidden units' type.
+    h_samples_ : array of shape (n_chains, n_components)
+        The hidden states of the persistent chains, where training left them. A finished model's file lacks them.
+    chains_ : table of n_chains rows
+        Visible rows drawn from those.
     visible_ : dict
         Each column's type.
     labels_ : dict
@@ -70,6 +81,59 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def unit_names_(self) -> list[str]:
         return self._current().encoding.unit_names()
 
+    @property
+    def h_samples_(self) -> np.ndarray:
+        training = getattr(self, "_training", None)
+        if training is None or not len(chains := training.learner.chains):
+            raise AttributeError("This model has no persistent chains: it was loaded, given, or trained by CD.")
+        return np.array(chains[training.recipe.rungs - 1 :: training.recipe.rungs])
+
+    @property
+    def chains_(self) -> Any:
+        hidden, fitted, model = self.h_samples_, self._current(), self._training.result()  # type: ignore[union-attr]
+        states = model.visible.sample(model.visible_field(hidden), Random(self._draws.key, "chains", self.n_iter_))
+        return fitted.encoding.container.build(fitted.decoder.cells(fitted.decoder.draws(states, self._draws.key)))
+
+    @classmethod
+    def from_parameters(
+        cls,
+        components: Any,
+        intercept_visible: Any,
+        intercept_hidden: Any,
+        *,
+        sigma: Any = 1.0,
+        labels: Any = None,
+        hidden_parameters: Mapping[str, Any] | None = None,
+        visible_parameters: Mapping[str, Any] | None = None,
+        **parameters: Any,
+    ) -> Self:
+        """Make a fitted model from its parameters, as the attributes of the same names hold them.
+
+        Parameters
+        ----------
+        components : array of shape (n_components, n_units)
+        intercept_visible : array of shape (n_units,)
+        intercept_hidden : array of shape (n_components,)
+        sigma : float or array of shape (n_units,)
+            Of the Gaussian columns. An array has 1 for the other units.
+        labels : list, or mapping from column to list, optional
+            Of the categorical columns, in the order of their units.
+        hidden_parameters, visible_parameters : mapping from name to number or array, optional
+            Those that are left out have the values at which training starts.
+        **parameters
+            Of the constructor. `hidden` gives the hidden type. `visible` gives one type for all the columns, or
+            maps every column, in order, to its own; by default they are bits, or categorical if there are labels.
+
+        Returns
+        -------
+        RBM
+        """
+        estimator = cls(len(np.atleast_2d(components)), **parameters)
+        arrays, own = (components, intercept_visible, intercept_hidden), (hidden_parameters, visible_parameters)
+        fitted = fitted_from_arrays(arrays, estimator._settings(), sigma, labels, *own)
+        estimator._show(fitted, None, None, Draws(root_key(estimator.random_state)))
+        return estimator
+
     def transform(self, X: Any) -> Any:
         """The hidden units' means given each row, of shape (n_rows, n_components)."""
         fitted, table, rows = self._read(X)
@@ -79,8 +143,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def inverse_transform(self, H: Any) -> Any:
         """The columns' means given hidden states; for a categorical column, its most probable label."""
         fitted, hidden = self._current(), check_array(H, dtype=(np.float64, np.float32))
-        if hidden.shape[1] != fitted.hidden.size:
-            raise ValueError(f"H has {hidden.shape[1]} columns, but the model has {fitted.hidden.size} hidden units.")
+        if hidden.shape[1] != fitted.n_hidden:
+            raise ValueError(f"H has {hidden.shape[1]} columns, but the model has {fitted.n_hidden} hidden units.")
         container = fitted.encoding.container
         return container.build(self._visible_means(fitted, hidden, container))
 
@@ -92,15 +156,17 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
         """Each row after `n_steps` sweeps of block Gibbs sampling."""
         COUNT.require("n_steps", n_steps)
+        if not hasattr(v, "columns") and np.ndim(v) == 1:
+            return self.gibbs(np.reshape(v, (1, -1)), n_steps)[0]
         fitted, table, rows = self._read(v, "gibbs")
-        model, key, states = fitted.scaled.model, self._next_key(), fitted.states(rows)
+        model, key, states = fitted.model, self._next_key(self._engine()), fitted.states(rows)
         model.require_normalisable()
 
         def sweep(engine: Engine, piece: slice) -> np.ndarray:
             plan = Walk(np.ones(n_steps + 1), key + piece.start)
             return fitted.decoder.draws(engine.walk(model, Chains(dense(states[piece])), plan).chains.visible, plan.key)
 
-        numbers = self._engine().walk_by_slices(sweep, len(rows), model.size, table.container.number_type)
+        numbers = self._engine().walk_by_slices(sweep, len(rows), model, table.container.number_type)
         return table.like(fitted.decoder.cells(numbers))
 
     def sample(
@@ -110,6 +176,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         given: Mapping[Any, Any] | None = None,
         method: str = "auto",
         n_steps: int | None = None,
+        random_state: Any = None,
+        temperature: float = 1,
     ) -> Any:
         """New rows from the model, in a table like the training data.
 
@@ -125,21 +193,22 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         COUNT.require("n_samples", n_samples)
         (NONE | COUNT).require("n_steps", n_steps)
         one_of(*sampling.METHODS).require("method", method)
+        _TEMPERATURE.require("temperature", temperature)
         fitted, engine = self._current(), self._engine()
-        (model, sigma), key = fitted.scaled, self._next_key()
+        model, encoding, key = fitted.model, fitted.encoding, self._next_key(engine, random_state)
         model.require_normalisable()
-        encoding, states = fitted.encoding, np.full((n_samples, model.visible.size), np.nan, np.float32)
+        states = np.full((n_samples, model.visible.size), np.nan, np.float32)
         if given:
-            states[:] = encoding.encode(table := encoding.partial_row(given)).take(slice(None)) / sigma
+            states[:] = model.visible.states_of(encoding.encode(table := encoding.partial_row(given)).take(slice(None)))
         if (free := np.isnan(states[0])).any():
-            rest = model if free.all() else model.given(states[0])
+            rest, effort = model if free.all() else model.given(states[0]), (n_samples, method, n_steps, key)
             with serial_blas():
-                states[:, free] = sampling.sample(
-                    engine, rest, lambda: fitted.atlas(engine, rest), n_samples, method, n_steps, key
+                states[:, free] = cooling.sample(
+                    engine, rest, lambda each: fitted.atlas(engine, each), 1 / temperature, *effort
                 )
         numbers = engine.by_slices(lambda rows: fitted.decoder.draws(states[rows], key, rows.start), *states.shape)
         cells = fitted.decoder.cells(numbers)
-        return encoding.container.build(_as_given(cells, table, map(encoding.names.index, given)) if given else cells)
+        return encoding.container.build(_as_given(cells, table, encoding, given) if given else cells)
 
     def impute(self, X: Any, n_draws: int | None = None) -> Any:
         """A copy of X with its gaps filled, given each row's known cells.
@@ -149,7 +218,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         """
         (NONE | COUNT).require("n_draws", n_draws)
         fitted, table, rows = self._read(X)
-        decoder, key = fitted.decoder, self._next_key() if n_draws else 0
+        decoder, key = fitted.decoder, self._next_key(self._engine()) if n_draws else 0
         numbers = np.zeros((n_draws or 1, len(rows), table.n_columns))
         gaps = np.zeros(numbers.shape[1:], bool)
         for at, known, found in self._completions(fitted, rows, None if n_draws else "visible", n_draws or 0, key):
@@ -171,7 +240,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         a seed fixed by the row's content.
         """
         fitted, _, rows = self._read(X)
-        log_z = self._log_partition(fitted)
+        log_z = self.log_partition()
         if not log_z.settled:
             warnings.warn(
                 f"The estimate of log Z is unsettled: its two directions differ by "
@@ -180,7 +249,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        return self._log_masses(fitted, rows, binarise=True) - log_z.value
+        return self._log_masses(fitted, rows, binarise=True) - (log_z.value - fitted.energy_offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood, in nats a row."""
@@ -189,10 +258,10 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def baseline_score_samples(self, X: Any) -> np.ndarray:
         """Each row's log-likelihood if the columns were independent, with the training data's marginals."""
         fitted, _, rows = self._read(X)
-        if self._training is None:
+        if self._record is None:
             raise ValueError("The baseline needs the training data's marginals, and this model was not trained here.")
         layer, sigma = fitted.encoding.layer, np.ones(rows.n_units)
-        field = layer.field_for_mean(self._training.learner.visible_offset, self._training.n_rows)
+        field = layer.field_for_mean(self._record.unit_means, self._record.seen.n_rows)
 
         def compute(piece: slice) -> np.ndarray:
             units = binarised(layer, rows.take(piece)).astype(np.float64)
@@ -207,14 +276,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         `exact=False` takes one column, fixed by the row's content, times the number of columns.
         """
         fitted, _, rows = self._read(X, "pseudo_log_likelihood")
-        model, sigma = fitted.scaled
+        model = fitted.model
         if not model.visible.is_discrete:
             raise ValueError(
                 "A Gaussian column's conditional has no closed form, so there is no exact pseudo-likelihood. "
                 "Use score_samples."
             )
         scores = pseudo_log_likelihood(self._engine(), model, fitted.states(rows, binarises=True), exact)
-        return scores + fitted.encoding.log_density_offset(rows, sigma)
+        return scores + fitted.encoding.log_density_offset(rows, model.visible.scale)
 
     def log_partition(self, n_chains: int | None = None, n_steps: int | None = None) -> LogPartition:
         """log Z: exact where a layer is small, and otherwise annealed until forward and reverse agree.
@@ -223,18 +292,11 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         A large model that was not trained here is searched for far-off modes only if that costs less than the
         annealing that is asked for; without the search, the estimate does not count as settled.
         """
-        fitted = self._current()
         if n_chains is None and n_steps is None:
-            found = self._log_partition(fitted)
-        else:
-            (NONE | whole(2)).require("n_chains", n_chains)
-            (NONE | COUNT).require("n_steps", n_steps)
-            with serial_blas():
-                found = fitted.anneal(self._engine(), self._key, n_chains or 128, n_steps)
-        offset = fitted.energy_offset
-        return replace(
-            found, value=found.value + offset, forward=found.forward + offset, reverse=found.reverse + offset
-        )
+            return self._current().best_log_partition(self._engine(), self._draws.key)
+        (NONE | whole(2)).require("n_chains", n_chains)
+        (NONE | COUNT).require("n_steps", n_steps)
+        return self._current().anneal(self._engine(), self._draws.key, n_chains or 128, n_steps)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -250,42 +312,36 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
             raise ValueError(f"{needs_whole_rows} needs complete rows, and these have gaps (NaN). Call impute first.")
         return fitted, table, rows
 
-    def _next_key(self) -> int:
-        with _draw_lock:
-            self._draws += 1
-            return derive(self._key, "draw", self._draws)
-
-    def _log_partition(self, fitted: Fitted) -> LogPartition:
-        if fitted.log_partition is None:
-            model, engine = fitted.scaled.model, self._engine()
-            model.require_normalisable()
-            with serial_blas():
-                exact = exact_log_partition(engine, model)
-                fitted.log_partition = exact or annealed_log_partition(engine, model, fitted.atlas(engine), self._key)
-        return fitted.log_partition
+    def _next_key(self, engine: Engine, random_state: Any = None) -> int:
+        key = (
+            self._draws.next_key(self.random_state)
+            if random_state is None
+            else derive(root_key(random_state), "draw", 1)
+        )
+        return int(engine.ranks.first(key))
 
     def _log_masses(self, fitted: Fitted, rows: Rows, binarise: bool) -> np.ndarray:
-        engine, (model, sigma) = self._engine(), fitted.scaled
+        engine, model = self._engine(), fitted.model
         masses = likelihood.log_masses(engine, model, fitted.atlas_for(engine, rows), fitted.states(rows, binarise))
-        return masses + fitted.encoding.log_density_offset(rows, sigma)
+        return masses + fitted.encoding.log_density_offset(rows, model.visible.scale)
 
     def _completions(
         self, fitted: Fitted, rows: Rows, means: Any, n_draws: int = 0, key: int = 0
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Completion]]:
         if rows.has_gaps:
             engine = self._engine()
-            completer = Completer(engine, fitted.scaled.model, fitted.atlas(engine), means, n_draws, key)
+            completer = Completer(engine, fitted.model, fitted.atlas(engine), means, n_draws, key)
             yield from completer.each_piece(fitted.states(rows))
 
     def _hidden_means(self, fitted: Fitted, rows: Rows, dtype: Any) -> np.ndarray:
-        means = self._engine().hidden_means(fitted.scaled.model, fitted.states(rows), dtype)
+        means = self._engine().hidden_means(fitted.model, fitted.states(rows), dtype)
         for numbers, _, found in self._completions(fitted, rows, "hidden"):
             means[numbers] = found.mean
         return means
 
     def _visible_means(self, fitted: Fitted, hidden: np.ndarray, container: Container) -> Cells:
         engine, decoder = self._engine(), fitted.decoder
-        model = engine.quick(fitted.scaled.model)
+        model = engine.quick(fitted.model)
 
         def compute(rows: slice) -> np.ndarray:
             return decoder.means(model.visible_means(hidden[rows]))
@@ -293,13 +349,19 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return decoder.cells(engine.by_slices(compute, len(hidden), model.size, container.number_type), are_means=True)
 
 
-def _as_given(cells: Cells, given: Table, columns: Iterable[int]) -> Cells:
+def _as_given(cells: Cells, given: Table, encoding: Encoding, names: Iterable[Any]) -> Cells:
     """Held numbers come back as they were given, not as rounded or drawn within their bins."""
     numbers, keep_type = cells.numbers.astype(float), cells.keep_type.copy()
-    for column in set(columns) - set(cells.labels):
+    for column in set(map(encoding.names.index, names)) - set(cells.labels):
         numbers[:, column] = value = given.column(column)[0]
-        keep_type[column] &= value == round(value)
+        keep_type[column] &= value == round(value) and _has_room(encoding.container, column, value)
     return Cells(numbers, cells.labels, keep_type)
+
+
+def _has_room(container: Container, column: int, value: float) -> bool:
+    """Whether a frame's column of integers is wide enough. An array checks its own type."""
+    name = "" if container.library == "numpy" else str(container.dtypes[column]).lower().removesuffix("[pyarrow]")
+    return not re.fullmatch(r"u?int(8|16|32|64)", name) or np.iinfo(name).min <= value <= np.iinfo(name).max
 
 
 @dataclass(repr=False, eq=False)
@@ -308,26 +370,6 @@ class BernoulliRBM(RBM):
 
     __doc__ = (__doc__ or "") + "\n" + (RBMParameters.__doc__ or "")
     visible: ClassVar[str] = "bernoulli"  # type: ignore[misc]
-
-    @classmethod
-    def from_parameters(cls, components: Any, intercept_visible: Any, intercept_hidden: Any, **parameters: Any) -> Self:
-        """A fitted model with the energy -a·v - b·h - v·W·h. `components` is Wᵀ, of shape (hidden, visible)."""
-        weights, *biases = (np.array(array, np.float64) for array in (components, intercept_visible, intercept_hidden))
-        do_match = [bias.shape for bias in biases] == [weights.shape[1:], weights.shape[:1]]
-        if weights.ndim != 2 or not weights.size or not do_match:
-            raise ValueError(
-                "components must have shape (hidden, visible), to match the intercepts. Got "
-                f"{weights.shape}, with visible {biases[0].shape} and hidden {biases[1].shape}."
-            )
-        estimator = cls(len(weights), **parameters)
-        estimator._settings()
-        encoding = Encoding.blank(Container("numpy", ["uint8"]), np.full(weights.shape[1], "bernoulli"))
-        hidden = Layer(HIDDEN_TYPES[estimator.hidden](len(weights)))
-        fitted = Fitted(Parameters(weights, biases[0], biases[1], np.ones(weights.shape[1])), encoding, hidden)
-        fitted.scaled.model.require_normalisable()
-        estimator._show(fitted, None)
-        estimator._key, estimator._draws, estimator.trials_ = root_key(estimator.random_state), 0, []
-        return estimator
 
 
 @dataclass(repr=False, eq=False)

@@ -104,9 +104,10 @@ class Completer:
         hidden = model.hidden.states(np.arange(int(model.hidden.n_states)))
         fields = model.visible_field(hidden)
         log_mass = known @ fields.T + gaps @ model.visible.log_partition(fields).T + hidden @ model.hidden_bias
+        log_mass += model.hidden.total_log_base(hidden)
         weights = softmax(log_mass)
         draws = model.visible.sample(fields[self._choose(weights)], Random(self.random.bytes(8)))
-        total = logsumexp(log_mass) + model.visible.log_base(known).sum(1)
+        total = logsumexp(log_mass) + np.where(gaps, 0, model.visible.log_base(known)).sum(1)
         means = model.visible.mean(fields) if self.means == "visible" else hidden[:, : self.n_means]
         return Completion(total, weights @ means, draws)
 

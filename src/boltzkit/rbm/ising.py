@@ -70,10 +70,10 @@ def to_ising(model: RBM) -> Ising:
     if not isinstance(model, RBM):
         raise ValueError(f"Only an RBM has an Ising form, and this is {type(model).__name__}.")
     columns, offsets, slopes = _visible_spins(model)
-    if model.hidden not in _OFFSET_AND_SLOPE:
-        raise ValueError(f"An Ising model has only two-valued units, and the hidden ones are {model.hidden}.")
+    if model.hidden_ not in _OFFSET_AND_SLOPE:
+        raise ValueError(f"An Ising model has only two-valued units, and the hidden ones are {model.hidden_}.")
     weights, visible_bias, hidden_bias = (np.asarray(array, np.float64) for array in model._current().parameters[:3])
-    offset, slope = _OFFSET_AND_SLOPE[model.hidden]
+    offset, slope = _OFFSET_AND_SLOPE[model.hidden_]
     visible_field, hidden_field = visible_bias + offset * weights.sum(0), hidden_bias + weights @ offsets
     constant = -float(visible_field @ offsets + offset * hidden_bias.sum())
     return Ising(-(slopes @ visible_field), -slope * hidden_field, -slope * (slopes @ weights.T), constant, columns)

@@ -1,13 +1,16 @@
 """The energy model, and all that follows from its unit types in closed form."""
 
-from dataclasses import dataclass, field, replace
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from boltzkit.compute.arrays import Array, logsumexp, namespace
 from boltzkit.compute.device import Device
-from boltzkit.rbm.units import Gaussian, Layer
+from boltzkit.rbm.units import Gaussian, Layer, StandardNormal
+from boltzkit.rbm.units.layer import Own
 
 MOST_EXACT_TERMS = 2**27
 
@@ -34,7 +37,10 @@ class Moves(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """p(v, h) ∝ base(v) base(h) exp(a·v + b·h + v·W·h), with W of shape (visible, hidden)."""
+    """p(v, h) ∝ base(v) base(h) exp(a·v + b·h + v·W·h), with W of shape (visible, hidden).
+
+    v are states: the data, divided by `visible.scale`. The layers hold the parameters of their bases.
+    """
 
     visible: Layer
     hidden: Layer
@@ -48,6 +54,28 @@ class Model:
     def size(self) -> int:
         """The units of both layers."""
         return self.visible.size + self.hidden.size
+
+    @functools.cached_property
+    def own(self) -> dict[str, Own]:
+        """The units' own parameters, under names such as "visible.gaussian.log_sigma"."""
+        layers = {"visible": self.visible, "hidden": self.hidden}
+        return {f"{side}.{name}": own for side, layer in layers.items() for name, own in layer.own.items()}
+
+    @functools.cached_property
+    def parameters(self) -> dict[str, Array]:
+        """All that is learned."""
+        return {name: getattr(self, name) for name in PARAMETERS} | {name: own.array for name, own in self.own.items()}
+
+    def with_parameters(self, parameters: Mapping[str, Array]) -> "Model":
+        """A model of the same form, which holds these very arrays."""
+        layers = (
+            self.visible.with_parameters(parameters, "visible."),
+            self.hidden.with_parameters(parameters, "hidden."),
+        )
+        return Model(*layers, *(parameters[name] for name in PARAMETERS))
+
+    def converted(self, convert: Callable[[Array], Array]) -> "Model":
+        return self.with_parameters({name: convert(array) for name, array in self.parameters.items()})
 
     def hidden_field(self, visible: Array) -> Array:
         return visible @ self.weights + self.hidden_bias
@@ -74,10 +102,7 @@ class Model:
 
     def free_energy(self, visible: Array) -> Array:
         energy = visible @ self.visible_bias + self.log_hidden_sum(self.hidden_field(visible))
-        if not self.visible.is_discrete:
-            real = visible[..., self.visible.continuous]
-            energy = energy - np.einsum("...u,...u", real, real, dtype=energy.dtype) / 2
-        return -energy
+        return -(energy + self.visible.total_log_base(visible))
 
     def label_log_probabilities(self, visible: Array) -> Array:
         """log p(each level of the last variable, a categorical one | the other variables)."""
@@ -97,7 +122,11 @@ class Model:
 
     @property
     def is_gaussian(self) -> bool:
-        return all(type(block) is Gaussian for block in self.visible.blocks + self.hidden.blocks)
+        return all(type(block) in (Gaussian, StandardNormal) for block in self.visible.blocks + self.hidden.blocks)
+
+    @property
+    def has_exact_log_partition(self) -> bool:
+        return bool(self.is_gaussian or self.enumerable_side())
 
     def swapped(self) -> "Model":
         """The same distribution with the layers' roles exchanged."""
@@ -109,25 +138,33 @@ class Model:
         field = self.hidden_field(np.nan_to_num(state))
         return Model(self.visible.part(free), self.hidden, self.weights[free], self.visible_bias[free], field)
 
+    def cooled(self, power: int) -> "Model":
+        """The model of p(v) to a whole power: the hidden layer repeats, and the visible one's own energy grows."""
+        blocks, gains = zip(*(block.cooled(power) for block in self.visible.blocks), strict=True)
+        gain = np.repeat(gains, [block.size for block in blocks])
+        (block,), repeats = self.hidden.blocks, np.tile(np.arange(self.hidden.size), power)
+        weights, visible_bias = self.weights[:, repeats] / gain[:, None], self.visible_bias * power / gain
+        return Model(Layer(*blocks), Layer(block.part(repeats)), weights, visible_bias, self.hidden_bias[repeats])
+
     def astype(self, dtype: Any) -> "Model":
         """A copy with its own arrays."""
-        return Model(self.visible, self.hidden, *(np.array(getattr(self, n), dtype, order="C") for n in PARAMETERS))
+        return self.converted(lambda array: np.array(array, dtype, order="C"))
 
     def on(self, device: Device) -> "Model":
         """Itself for NumPy; otherwise a float32 copy, made once."""
         if not device.is_numpy and device not in self.prepared:
-            arrays = {name: device.copy(getattr(self, name), np.float32) for name in PARAMETERS}
-            self.prepared[device] = replace(self, **arrays)
+            self.prepared[device] = self.converted(lambda array: device.copy(array, np.float32))
         return self.prepared.get(device, self)
 
     @property
     def unbounded_weights(self) -> Array:
-        """The weights between continuous units. Z is finite while their spectral norm is below 1."""
+        """The weights between continuous units. Z is finite while, times the tails' widths, their norm is below 1."""
         return self.weights[self.visible.continuous, self.hidden.continuous]
 
     def require_normalisable(self) -> None:
-        weights = self.unbounded_weights
-        if weights.size and not (norm := np.linalg.norm(weights, 2)) < 1:
+        if not (weights := self.unbounded_weights).size:
+            return
+        if not (norm := np.linalg.norm(self.visible.tail_widths[:, None] * weights * self.hidden.tail_widths, 2)) < 1:
             raise ValueError(
                 "This model cannot be normalised: the weights between its continuous visible and hidden "
                 f"units have a spectral norm of {norm:.3g}, and it must be below 1."

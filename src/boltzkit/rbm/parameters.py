@@ -20,7 +20,12 @@ class RBMParameters(BaseEstimator):
     visible : str or mapping
         "auto", "bernoulli", "spin", "gaussian", "categorical", "binned" or "ignore", or a mapping from
         column to one of those. Columns that the mapping leaves out are "auto".
-    hidden : {"bernoulli", "spin", "gaussian", "relu"}
+    hidden : {"bernoulli", "spin", "gaussian", "relu", "drelu"}
+        "drelu" is the double rectified unit of Tubiana, Cocco and Monasson (2019), whose shape is learned.
+    mask : booleans of shape (n_components, n_columns), optional
+        A weight where it is false stays exactly 0.
+    fit_intercept : bool
+        False holds both biases, and the centring offsets, at exactly 0.
     learn_sigma : bool
         Learn each Gaussian column's noise σ; otherwise it stays at the column's standard deviation.
     sigma_learning_rate : schedule or "auto"
@@ -58,6 +63,8 @@ class RBMParameters(BaseEstimator):
         The objective loses weight_decay / 2 times the sum of squared weights.
     l1 : float or "auto"
         The objective loses l1 times the sum of absolute weights.
+    l1_squared : float or "auto"
+        The objective loses l1_squared times the sum, over hidden units, of the square of their weights' L1 norm.
     sparsity_target : float or None
         The wanted mean activity of each Bernoulli hidden unit.
     sparsity_cost : float or "auto"
@@ -67,7 +74,8 @@ class RBMParameters(BaseEstimator):
         Whether trial runs on held-out rows choose the length and the other automatic settings. "auto"
         makes them only if `n_iter` is "auto". False holds no rows out.
     warm_start : bool
-        Let `fit` finish the plan that an earlier call began.
+        Let `fit` go on from the present model: to finish its plan, to lengthen it if `n_iter` has grown, and
+        otherwise, on new data, with a new plan.
     device : {"cpu", "cuda", "cuda:N", "torch:cpu"}
         All but "cpu" need PyTorch. A loaded model starts on "cpu".
     distributed : bool
@@ -83,6 +91,8 @@ class RBMParameters(BaseEstimator):
     _: KW_ONLY
     visible: str | Mapping[Any, str] = "auto"
     hidden: str = "bernoulli"
+    mask: Any = None
+    fit_intercept: bool = True
     learn_sigma: bool = True
     sigma_learning_rate: Schedule | Auto = "auto"
     min_sigma: float = 0.005
@@ -102,6 +112,7 @@ class RBMParameters(BaseEstimator):
     centering: bool = True
     weight_decay: float = 0.0
     l1: float | Auto = "auto"
+    l1_squared: float | Auto = "auto"
     sparsity_target: float | None = None
     sparsity_cost: float | Auto = "auto"
     early_stopping: bool | Auto = "auto"

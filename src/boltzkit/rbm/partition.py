@@ -1,7 +1,7 @@
 """The log partition function: exact where that is cheap, and otherwise annealed in both directions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
@@ -49,6 +49,24 @@ class LogPartition:
 
     def __float__(self) -> float:
         return self.value
+
+    def shifted(self, offset: float) -> "LogPartition":
+        """The same estimate, for an energy that is lower by a constant."""
+        return replace(self, value=self.value + offset, forward=self.forward + offset, reverse=self.reverse + offset)
+
+
+def is_better(new: LogPartition, old: LogPartition) -> bool:
+    """A short path's standard error is not to be trusted, and nor is an unsettled estimate's."""
+    if old.settled:
+        return new.settled and new.n_steps >= old.n_steps and new.standard_error < old.standard_error
+    return new.n_steps >= old.n_steps and new.standard_error < 2 * old.standard_error
+
+
+def is_enough(found: LogPartition, model: Model, n_chains: int) -> bool:
+    """Whether scores can do without the automatic estimate."""
+    is_long = found.n_steps >= 4 * _FIRST_STEPS and n_chains >= _LEAST_CHAINS
+    is_costly = 2 * n_chains * found.n_steps * sweep_cost(model) >= _MOST_WORK
+    return is_long and (found.settled or is_costly) and not model.has_exact_log_partition
 
 
 def log_masses(engine: Engine, side: Model) -> np.ndarray:

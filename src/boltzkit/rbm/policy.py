@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.compute.random import generator
-from boltzkit.rbm.anchors import drop_anchors
 from boltzkit.rbm.annealing import sweep_cost
 from boltzkit.rbm.atlas import CHARTING_SWEEPS, chart
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.feed import updates_an_epoch
 from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
-from boltzkit.rbm.modes.balance import balance_if_due
+from boltzkit.rbm.modes.keeper import fall_back_on
 from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
 from boltzkit.rbm.recipe import Recipe
 from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.settings import is_auto
-from boltzkit.rbm.trainer import DivergenceError, Trainer
+from boltzkit.rbm.step import DivergenceError
+from boltzkit.rbm.trainer import Trainer
 from boltzkit.rbm.training import Training
 
 _LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 2e10
@@ -61,14 +61,14 @@ class Verdict(NamedTuple):
 
 def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
     training, engine = trainer.training, trainer.engine
-    model, sigma = training.result()
-    atlas = chart(engine, model, drop_anchors(trainer))
+    model = training.result()
+    atlas = chart(engine, model, np.asarray(trainer.keeper.renew_anchors()))
     log_z = exact_log_partition(engine, model, most_terms=work / 20)
     log_z = log_z or annealed_log_partition(engine, model, atlas, training.key, n_chains=64, most_work=work)
 
     def score(rows: Rows) -> float:
-        jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ np.log(sigma) for piece in rows.pieces()])
-        states = States(rows, model.visible, sigma)
+        jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ model.visible.log_scale for piece in rows.pieces()])
+        states = States(rows, model.visible)
         masses = log_masses(engine, model, atlas, replace(states, binarises=True), patient=False) - jacobian
         if weight := training.recipe.discriminative_weight:
             chances = label_log_probabilities(engine, model, atlas, states)
@@ -79,7 +79,7 @@ def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
         return float(np.average(masses, weights=rows.weights)) - max(log_z.forward, log_z.value)
 
     seen = seen.sample(len(held_out), training.key)
-    return Verdict(score(held_out), score(seen), log_z.standard_error, training.balancing.lag)
+    return Verdict(score(held_out), score(seen), log_z.standard_error, training.modes.lag)
 
 
 @dataclass
@@ -130,10 +130,9 @@ class Policy:
             self.recipe = replace(self.recipe, time_share=max(share, 0.1))
 
     def begin_final(self) -> Training:
-        """Where modes part, a run can end far worse than its trial did, so it may fall back on that."""
         training = self.begin(self.recipe, self.rows)
-        if self.best and (score := self.best.training.balancing.last_score) < math.inf:
-            training.balancing.note_score(score, self.best.training.outcome(), may_keep=True)
+        if self.best:
+            fall_back_on(self.best.training, training)
         return training
 
     def _lasting(self, candidate: Candidate) -> Recipe:
@@ -169,10 +168,8 @@ class Policy:
             trainer = self._trainer(candidate, seen)
             self.best = self.best or trainer
             try:
-                while not trainer.training.finished:
-                    for _ in trainer.advance(trainer.epochs_in_round(1)):
-                        balance_if_due(trainer)
-                        yield
+                for _ in trainer.run():
+                    yield
             except DivergenceError:
                 if verdict is None:
                     raise
@@ -192,11 +189,11 @@ class Policy:
 
     def _close(self, trainer: Trainer, seen: Rows, held_out: Rows) -> Verdict:
         training = trainer.training
-        self.spent += training.balancing.work + (1 + _JUDGING_SHARE) * training.work
+        self.spent += training.modes.work + (1 + _JUDGING_SHARE) * training.work
         self.spent += CHARTING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
         settings = {name: getattr(training.recipe, name) for name in _RECORDED}
-        settings |= {"tethered": training.balancing.is_tethered, "updates": training.updates}
+        settings |= {"tethered": training.modes.restarts_at_batch, "updates": training.clock.updates}
         self.trials.append(settings | verdict._asdict())
         return verdict
 
@@ -216,7 +213,7 @@ class Policy:
         else:
             moves = [(recipe, longer), (faster, updates), (firmer, updates), (looser, updates), (slower, updates)]
             moves.append((recipe, shorter))
-        if training.balancing.is_tethered and recipe.chain_lifetime:
+        if training.modes.restarts_at_batch and recipe.chain_lifetime:
             moves.insert(1, (replace(recipe, tethering_lag=math.inf), updates))
         elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.tethering_lag < math.inf:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
@@ -231,7 +228,8 @@ class Policy:
         is_free = all(is_auto(settings.get(name, "auto")) for name in ("method", "optimizer", *_NARROW_START))
         has_units = settings["hidden"] == "bernoulli" and self.recipe.learn_sigma and not self.recipe.sparsity_target
         is_wide = self.recipe.n_components >= _UNITS_A_NARROW_COLUMN * layer.size
-        return is_free and has_units and is_wide and len(layer.blocks) == 1
+        is_unbound = self.recipe.fit_intercept and settings["mask"] is None
+        return is_free and has_units and is_wide and is_unbound and len(layer.blocks) == 1
 
 
 def _alike(one: Candidate, other: Candidate) -> bool:

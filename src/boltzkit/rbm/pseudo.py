@@ -29,7 +29,7 @@ class Conditionals:
     """The levels of a layer's variables. A grid stands in for those of a Gaussian one."""
 
     def __init__(self, layer: Layer) -> None:
-        levels = layer.levels
+        self.layer, levels = layer, layer.levels
         self.is_continuous = levels.counts == 0
         self.counts = np.where(self.is_continuous, len(_GRID), levels.counts)
         grids = levels.first_units[self.is_continuous]
@@ -51,7 +51,8 @@ class Conditionals:
             is_own = np.arange(count) == np.abs(now - values).argmin(1)[:, None]
             own_unit, own = units[is_own][:, None], values[is_own][:, None]
             unit, value = (array[~is_own].reshape(len(chosen), count - 1) for array in (units, values))
-            base_gain, log_step = continuous * (own**2 - value**2) / 2, continuous[:, 0] * np.log(_GRID_STEP)
+            base_gain = self.layer.log_base_at(unit, value) - self.layer.log_base_at(own_unit, own)
+            log_step = continuous[:, 0] * np.log(_GRID_STEP)
             found.append(Choices(chosen, Moves(row, own_unit, own, unit, value), base_gain, log_step))
         return found
 

@@ -12,6 +12,7 @@ Schedule = float | list[float]
 
 DECAYS = ("linear", "inverse_sqrt", "none")
 UNLIMITED_EPOCHS = 10**12
+SWEEPS_TO_FORGET = 20  # of a chain that begins at a row
 _WARM_UP = 0.02
 _L1_RAMP, _L1_RAMP_UPDATES = 0.3, 3000
 _UPDATES_AT_FULL_RATE = 1000  # of "inverse_sqrt"
@@ -40,6 +41,8 @@ class Recipe:
     """How far the cost may be raised while the target is missed."""
     learn_sigma: bool
     sigma_learning_rate: Schedule
+    fit_intercept: bool = True
+    l1_squared: float = 0.0
     first_sigma: float = 1.0
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0
@@ -74,9 +77,11 @@ class Recipe:
             chain_lifetime=int(self.chain_lifetime if self.method == "pcd" else 0),
             adam=self.optimizer == "adam",
             has_momentum=bool(np.count_nonzero(self.momentum)),
-            centering=bool(self.centering),
+            centering=bool(self.centering and self.fit_intercept),
+            fit_intercept=bool(self.fit_intercept),
             learn_sigma=bool(self.learn_sigma),
             weight_decay=float(self.weight_decay),
+            has_l1_squared=bool(self.l1_squared),
             sparsity_target=float(self.sparsity_target or 0),
             sparsity_cost=float(self.sparsity_cost if self.sparsity_target else 0),
             discriminative_weight=float(self.discriminative_weight),
@@ -90,9 +95,9 @@ class Recipe:
             return np.asarray((1 + updates / _UPDATES_AT_FULL_RATE) ** -0.5)
         return np.ones(len(updates))
 
-    def l1s(self, progress: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    def l1_ramp(self, progress: np.ndarray, updates: np.ndarray) -> np.ndarray:
         """L1 comes in gradually: at full strength it would trap the first, tiny weights at zero."""
-        return np.asarray(self.l1 * np.minimum(np.maximum(progress / _L1_RAMP, updates / _L1_RAMP_UPDATES), 1) ** 2)
+        return np.asarray(np.minimum(np.maximum(progress / _L1_RAMP, updates / _L1_RAMP_UPDATES), 1) ** 2)
 
 
 def at_epochs(schedule: Schedule, epochs: np.ndarray) -> np.ndarray:

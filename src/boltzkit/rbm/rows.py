@@ -140,7 +140,6 @@ class States:
 
     rows: Rows
     layer: Layer
-    sigma: np.ndarray
     binarises: bool = False
 
     def __len__(self) -> int:
@@ -154,7 +153,7 @@ class States:
         if self.rows.is_sparse_bits:
             return self.rows.values[piece]
         units = binarised(self.layer, self.rows.take(piece)) if self.binarises else self.rows.take(piece)
-        return units if self.layer.is_discrete else units * (1 / self.sigma)
+        return self.layer.states_of(units)
 
 
 def binarised(layer: Layer, units: np.ndarray) -> np.ndarray:

@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from boltzkit.compute.arrays import softmax
 from boltzkit.compute.random import Random, derive, generator
 from boltzkit.rbm.annealing import Path, draw_base, resample, select, sweep_cost
-from boltzkit.rbm.atlas import Atlas
+from boltzkit.rbm.atlas import NEGLIGIBLE_SHARE, Atlas
 from boltzkit.rbm.chains import Chains, Walk
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.ladder import first_ladder, rejection_rates, respaced
@@ -21,7 +22,7 @@ _MOST_EXACT_TERMS = 2**24
 _LEAST_POPULATION, _MOST_POPULATION = 128, 4096
 _FIRST_STEPS, _MOST_STEPS, _MOST_WORK_A_SAMPLE = 100, 20_000, 1.2e7
 _PILOTS, _LEAST_IN_A_TERRITORY = 64, 16
-_WANTED_WASTE, _NEGLIGIBLE_SHARE = 0.25, 1e-5
+_WANTED_WASTE = 0.25
 _LITTLE_WORK = 1e9
 _LADDERS, _FIRST_RUNGS, _MOST_RUNGS = 16, 16, 128
 _WANTED_REJECTION = 0.4
@@ -57,13 +58,20 @@ def _exactly(engine: Engine, model: Model, n_samples: int, key: int) -> np.ndarr
         mean = covariance @ model.hidden_field(model.visible_bias)
         states = generator(key, "states").multivariate_normal(mean, covariance, n_samples, method="cholesky")
     elif side := model.enumerable_side(_MOST_EXACT_TERMS):
-        chances = softmax(log_masses(engine, side))
-        states = side.visible.states(generator(key, "states").choice(len(chances), n_samples, p=chances))
+        states = by_listing(engine, side, 1, n_samples, key)
         if side is model:
             return states
     else:
         return None
     return np.asarray(model.visible.sample(model.visible_field(states), random))
+
+
+def by_listing(engine: Engine, model: Model, power: float, n_samples: int, key: int) -> Any:
+    """Exact samples of p(v)^power; None if the visible states are too many."""
+    if model.visible.n_states * model.hidden.size > _MOST_EXACT_TERMS:
+        return None
+    chances = softmax(power * log_masses(engine, model))
+    return model.visible.states(generator(key, "states").choice(len(chances), n_samples, p=chances))
 
 
 def _survey(engine: Engine, model: Model, atlas: Atlas, n_steps: int | None) -> tuple[Path, np.ndarray]:
@@ -94,7 +102,7 @@ def _by_annealing(
     affordable = _LITTLE_WORK / (path.n_steps * sweep_cost(model))
     n_chains = max(n_samples, np.clip(affordable, _LEAST_POPULATION, 2 * n_samples + _LEAST_POPULATION))
     sizes = np.maximum(shares * n_chains, _LEAST_IN_A_TERRITORY).astype(int)
-    homes = (np.full(sizes[at], at) for at in np.flatnonzero(shares > _NEGLIGIBLE_SHARE))
+    homes = (np.full(sizes[at], at) for at in np.flatnonzero(shares > NEGLIGIBLE_SHARE))
     parts = [atlas.anneal(engine, model, each, path, derive(key, each[0]), cull=True) for each in homes]
     log_weights = np.concatenate([part.log_weights - np.log(len(part.log_weights)) for part in parts])
     chains = Chains._make(map(np.concatenate, zip(*(part.chains for part in parts), strict=True)))

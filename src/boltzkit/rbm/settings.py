@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.arrays import dense
 from boltzkit.compute.checks import AUTO, COUNT, FLAG, NONE, NOT_NEGATIVE, POSITIVE, SHARE, Check, one_of, real, whole
 from boltzkit.compute.product import PANEL, round_up
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.recipe import DECAYS, UNLIMITED_EPOCHS, Recipe, Schedule
-from boltzkit.rbm.units import HIDDEN_TYPES, Layer
+from boltzkit.rbm.units import UNIT_TYPES, Layer
 
 METHODS = ("pcd", "cd", "gibbs", "tempering")
 MOST_WEIGHTS = 1_000_000_000
 _BATCH = 100
 _CHAIN_LIFETIME = 200
 _ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
-_CALM = {"bernoulli": 1, "spin": 0.35, "relu": 0.4, "gaussian": 0.2}  # on the rate, by hidden unit
+_MOST_UNBOUNDED_FACTOR = 0.4  # between continuous layers, faster steps outrun the bound on the weights
 _FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
 _MOST_SPARSITY_GAIN = 500.0
 _LONGEST_SCHEDULE = 10_000
@@ -39,10 +40,9 @@ def _schedule(check: Check) -> Check:
 _CHECKS = {
     **dict.fromkeys(("n_components", "k", "n_chains", "batch_size", "n_iter"), AUTO | COUNT),
     **dict.fromkeys(("learning_rate", "sigma_learning_rate"), AUTO | _schedule(NOT_NEGATIVE)),
-    **dict.fromkeys(("l1", "sparsity_cost", "discriminative_weight"), AUTO | NOT_NEGATIVE),
-    **dict.fromkeys(("centering", "learn_sigma", "whiten", "warm_start", "distributed"), FLAG),
+    **dict.fromkeys(("l1", "l1_squared", "sparsity_cost", "discriminative_weight"), AUTO | NOT_NEGATIVE),
+    **dict.fromkeys(("centering", "fit_intercept", "learn_sigma", "whiten", "warm_start", "distributed"), FLAG),
     "n_temperatures": whole(2),
-    "hidden": one_of(*HIDDEN_TYPES),
     "method": one_of("auto", *METHODS),
     "optimizer": one_of("auto", "sgd", "adam"),
     "learning_rate_decay": one_of("auto", *DECAYS),
@@ -62,6 +62,11 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     for name, value in parameters.items():
         if name in _CHECKS and value is not getattr(RBMParameters, name, ...):  # a default needs no check
             _CHECKS[name].require(name, value)
+    if not (isinstance(settings["hidden"], str) and settings["hidden"] in UNIT_TYPES["hidden"]):
+        one_of(*UNIT_TYPES["hidden"]).require("hidden", settings["hidden"])
+    if settings["mask"] is not None:
+        settings["mask"] = _checked_mask(settings["mask"], settings["n_components"])
+        settings["n_components"] = len(settings["mask"])
     for name in ("learning_rate", "sigma_learning_rate", "momentum"):
         value = settings[name]
         if callable(value):
@@ -76,6 +81,15 @@ def checked(parameters: dict[str, Any]) -> dict[str, Any]:
     if settings["method"] == "cd" and not is_auto(settings["n_chains"]):
         raise ValueError('method="cd" starts one chain at each row of the batch, so n_chains must be "auto".')
     return settings
+
+
+def _checked_mask(given: Any, n_components: Any) -> np.ndarray:
+    mask = np.asarray(dense(given))
+    if mask.ndim != 2 or not mask.size or not np.isin(mask, (0, 1)).all():
+        raise ValueError("mask must be a matrix of booleans, with a row for each hidden unit.")
+    if not is_auto(n_components) and n_components != len(mask):
+        raise ValueError(f"mask must have a row for each of the {n_components} hidden units; it has {len(mask)}.")
+    return mask.astype(bool)
 
 
 def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streaming: bool) -> Recipe:
@@ -102,6 +116,7 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
     bearable_gain = _MOST_SPARSITY_GAIN if is_adam else 1 / max(_peak(learning_rate) * inertia, 1 / _MOST_SPARSITY_GAIN)
     decay = "none" if isinstance(learning_rate, list) else "inverse_sqrt" if streaming else "linear"
     l1 = float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if is_adam and not streaming else 0.0
+    is_textbook = not (is_auto(settings["method"]) or (is_auto(settings["learning_rate"]) and not streaming))
     return Recipe(
         n_components=n_components,
         method=method,
@@ -117,15 +132,16 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         centering=settings["centering"],
         weight_decay=settings["weight_decay"],
         l1=given("l1", l1),
+        l1_squared=given("l1_squared", 0.0),
+        fit_intercept=settings["fit_intercept"],
         sparsity_target=settings["sparsity_target"],
         sparsity_cost=given("sparsity_cost", 4.0),
         most_sparsity_gain=max(1.0, bearable_gain) if is_auto(settings["sparsity_cost"]) else 1.0,
-        learn_sigma=settings["learn_sigma"] and not visible.is_discrete,
+        learn_sigma=settings["learn_sigma"] and visible.is_scaled,
         sigma_learning_rate=given("sigma_learning_rate", _SIGMA_RATE / (1 if is_adam else inertia)),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
-        # Whoever gives both the method and the rate gets the textbook algorithm.
-        balancing=is_auto(settings["method"]) or (is_auto(settings["learning_rate"]) and not streaming),
+        balancing=settings["fit_intercept"] and not is_textbook,  # it moves the biases
         tethering_lag=0.0 if streaming else Recipe.tethering_lag,
         max_time=None if streaming else settings["max_time"],
     )
@@ -136,7 +152,9 @@ def _peak(schedule: Schedule) -> float:
 
 
 def _rate_factor(visible: Layer, hidden: str, n_hidden: int, batch_size: int, is_adam: bool) -> float:
-    factor = _CALM[hidden] * min(1.0, 2 * math.sqrt(batch_size / _BATCH))
+    kind = UNIT_TYPES["hidden"][hidden]
+    most = 1.0 if kind.values or visible.is_discrete else _MOST_UNBOUNDED_FACTOR
+    factor = min(kind.rate_factor, most) * min(1.0, 2 * math.sqrt(batch_size / _BATCH))
     factor *= min(1.0, math.sqrt(_MANY_WEIGHTS / (visible.size * n_hidden)))
     if n_gaussian := visible.continuous.stop - visible.continuous.start:
         # Their weights must grow as σ shrinks, and the fewer they are, the farther each has to go.

@@ -7,14 +7,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from boltzkit.compute.arrays import Array
-from boltzkit.rbm.model import PARAMETERS, Base, Model
+from boltzkit.rbm.model import Base, Model
 
 ACTIVITY_DECAY = 0.9
 SQUARE_DECAY = 0.999
 ADAM_EPSILON = 1e-8
 LEAST_ACTIVITY_VARIANCE = 1e-4
-MOST_SIGMA_STEP = 0.05  # of log σ: with far-apart modes its gradient has huge outliers
-LEARNED = (*PARAMETERS, "log_sigma")
 
 
 class Rule(NamedTuple):
@@ -27,8 +25,10 @@ class Rule(NamedTuple):
     adam: bool
     has_momentum: bool
     centering: bool
+    fit_intercept: bool
     learn_sigma: bool
     weight_decay: float
+    has_l1_squared: bool
     sparsity_target: float
     sparsity_cost: float
     discriminative_weight: float
@@ -45,7 +45,7 @@ class Run(NamedTuple):
     order: np.ndarray
     starts: np.ndarray
     rates: np.ndarray
-    """A row for each update: its rate, rate for σ, momentum and L1."""
+    """A row for each update: its rate, rate for σ, momentum, L1 and squared L1."""
     betas: np.ndarray
     """The chains' walk in each update."""
     ladder: np.ndarray
@@ -61,8 +61,8 @@ class Learner:
     """All that updates change, in place. Visible arrays have one entry a unit."""
 
     model: Model
-    log_sigma: Array
-    least_log_sigma: Array
+    floors: dict[str, Array]
+    """Of the units' own parameters."""
     visible_offset: Array
     activity: Array
     """The hidden units' running mean on the data."""
@@ -70,14 +70,22 @@ class Learner:
     """The hidden states in which the last update left the chains."""
     velocities: dict[str, Array]
     squares: dict[str, Array]
+    mask: Array = None
+    """Like the weights: 0 for one that is held at zero, and 1 elsewhere."""
 
-    def parameter(self, name: str) -> Array:
-        return self.log_sigma if name == "log_sigma" else getattr(self.model, name)
+    @classmethod
+    def of(cls, model: Model, floors: dict[str, Array], visible_offset: Array, mask: Array = None) -> "Learner":
+        """Of a float32 copy, without chains and without an optimiser's memory."""
+        floors, hidden = (
+            {name: np.array(floor, np.float32) for name, floor in floors.items()},
+            np.zeros(model.hidden.size, np.float32),
+        )
+        return cls(model.astype(np.float32), floors, visible_offset, hidden, hidden[None][:0].copy(), {}, {}, mask)
 
     def arrays(self) -> list[Array]:
-        vectors = self.least_log_sigma, self.visible_offset, self.activity, self.chains
-        memories = (memory[name] for memory in (self.velocities, self.squares) for name in sorted(memory))
-        return [*map(self.parameter, LEARNED), *vectors, *memories]
+        named = self.model.parameters, self.floors, self.velocities, self.squares
+        others = self.visible_offset, self.activity, self.chains, *([] if self.mask is None else [self.mask])
+        return [*(arrays[name] for arrays in named for name in sorted(arrays)), *others]
 
 
 Average = Callable[[Array], None]

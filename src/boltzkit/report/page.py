@@ -60,7 +60,7 @@ def write_report(
     """
     model = diagnosis.evidence.model
     size = (
-        f"{counted(model.n_features_in_, 'column')} and {counted(model.n_components_, f'{model.hidden} hidden unit')}."
+        f"{counted(model.n_features_in_, 'column')} and {counted(model.n_components_, f'{model.hidden_} hidden unit')}."
     )
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")

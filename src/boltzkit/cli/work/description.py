@@ -10,7 +10,7 @@ from boltzkit.cli.work.scores import log_partition_line
 from boltzkit.io.errors import counted, listed
 from boltzkit.rbm.estimator import RBM
 
-_SETTINGS = ("method", "k", "n_chains", "batch_size", "optimizer", "learning_rate", "l1")
+_SETTINGS = ("method", "k", "n_chains", "batch_size", "optimizer", "learning_rate", "l1", "l1_squared")
 _BOOKKEEPING = ("held_out_ranks", "fingerprint", "earlier_fingerprints")
 
 
@@ -39,7 +39,7 @@ def _describe_rbm(model: RBM) -> tuple[dict[str, Any], list[str]]:
     facts = {
         "n_columns": model.n_features_in_,
         "n_hidden": model.n_components_,
-        "hidden": model.hidden,
+        "hidden": model.hidden_,
         "visible": model.visible_,
         "labels": model.labels_,
         "epochs": model.n_iter_,

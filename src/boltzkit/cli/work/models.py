@@ -32,14 +32,13 @@ def open_rbm(path: Path, command: str, threads: int | None = None, device: str =
 
 
 def model_line(model: RBM) -> str:
-    hidden = counted(model.n_components_, f"{model.hidden} hidden unit")
+    hidden = counted(model.n_components_, f"{model.hidden_} hidden unit")
     return f"{hidden}, {counted(model.n_iter_, 'epoch')}" if model.history_ else hidden
 
 
 def is_finished(model: RBM) -> bool:
     """Whether training reached the end of its plan."""
-    training = model._training
-    return training is None or (training.finished and not training.is_trial)
+    return model._is_finished()
 
 
 def type_lines(types: Mapping[Any, str], labels: Mapping[Any, list[Any]]) -> list[str]:

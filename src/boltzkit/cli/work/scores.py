@@ -26,7 +26,7 @@ class Scores:
         own, baseline = [], []
         for piece in pieces:
             own.append(model.score_samples(piece))
-            baseline.append(model.baseline_score_samples(piece) if model._training else own[-1] * np.nan)
+            baseline.append(model.baseline_score_samples(piece) if model._record else own[-1] * np.nan)
         return cls(np.concatenate(own), np.concatenate(baseline), model.log_partition())
 
     @property

@@ -25,7 +25,7 @@ from boltzkit.cli.work.scores import Scores
 from boltzkit.compute.device import find_device
 from boltzkit.compute.ranks import launched_with_others
 from boltzkit.io.errors import counted
-from boltzkit.rbm.columns.encoding import TYPES
+from boltzkit.rbm.columns.encoding import column_types
 from boltzkit.rbm.diagnostics.overlap import fresh_rows
 from boltzkit.rbm.estimator import RBM
 from boltzkit.report.shapes import guess_image_shape
@@ -160,8 +160,10 @@ def _requested_types(options: list[str]) -> tuple[str, dict[str, str]]:
     default, by_name = "auto", {}
     for option in options:
         name, has_name, kind = option.rpartition("=")
-        if kind not in ("auto", *TYPES):
-            raise ValueError(f"--visible has the unknown type {kind!r}. The types are auto, {', '.join(TYPES)}.")
+        if kind not in ("auto", *column_types()):
+            raise ValueError(
+                f"--visible has the unknown type {kind!r}. The types are auto, {', '.join(column_types())}."
+            )
         if has_name:
             by_name[name] = kind
         else:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from boltzkit.rbm.columns.bins import Bins
-from boltzkit.rbm.columns.encoding import TYPES, Encoding
+from boltzkit.rbm.columns.encoding import Encoding, column_types
 from boltzkit.rbm.columns.ranges import infinity_error
 from boltzkit.rbm.columns.table import Table
 
@@ -22,8 +22,8 @@ _SPIKE_SHARE = 0.25
 _MOST_SKEW = 2.0
 
 
-def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
-    """Values are checked later, when they are encoded."""
+def fit_encoding(table: Table, visible: Any, whiten: bool, centred: bool = True) -> Encoding:
+    """Values are checked later, when they are encoded. Without `centred`, Gaussian columns are only scaled."""
     if table.n_columns > MOST_COLUMNS:
         raise ValueError(f"The data has {table.n_columns:,} columns; the limit is {MOST_COLUMNS:,}.")
     types = _requested(table, visible)
@@ -31,7 +31,7 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
     if table.matrix is not None and automatic.any():
         types[automatic & zero_or_one(table.matrix)] = "bernoulli"
     encoding = Encoding.blank(table.container, types)
-    for column in np.flatnonzero((types != "bernoulli") & (types != "spin") & (types != "ignore")).tolist():
+    for column in np.flatnonzero(np.isin(types, ("auto", "gaussian", "categorical", "binned"))).tolist():
         declared = table.declared_labels(column)
         if types[column] in ("auto", "categorical") and 0 < len(declared) <= _MOST_DECLARED_LABELS:
             types[column], encoding.labels[column] = "categorical", _in_order(declared)
@@ -47,17 +47,20 @@ def fit_encoding(table: Table, visible: Any, whiten: bool) -> Encoding:
             _measure(encoding, table, column, values, automatic[column])
     if (types == "ignore").all():
         raise ValueError("No column is left to model: each is empty, an identifier, free text or ignored.")
+    if not centred:
+        encoding.centre, encoding.spread = np.zeros(len(types)), np.hypot(encoding.centre, encoding.spread)
     if whiten:
         _whiten(encoding, table)
     return encoding
 
 
 def _requested(table: Table, visible: Any) -> np.ndarray:
-    types = np.full(table.n_columns, "auto", "U11")
+    types = np.full(table.n_columns, "auto", f"U{max(map(len, column_types()))}")
     columns = {table.name(column): column for column in range(table.n_columns)} if isinstance(visible, Mapping) else {}
+    known = ("auto", *column_types())
     for name, kind in visible.items() if isinstance(visible, Mapping) else [(None, visible)]:
-        if kind not in ("auto", *TYPES):
-            raise ValueError(f"visible has the unknown type {kind!r}. The types are auto, {', '.join(TYPES)}.")
+        if kind not in known:
+            raise ValueError(f"visible has the unknown type {kind!r}. The types are {', '.join(known)}.")
         if columns and name not in columns:
             raise ValueError(f"visible names the column {name!r}, which the data does not have.")
         types[columns[name] if columns else slice(None)] = kind

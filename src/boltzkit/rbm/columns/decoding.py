@@ -26,9 +26,12 @@ class Decoder:
 
     def guesses(self, means: np.ndarray) -> np.ndarray:
         """The best among the values that each column can take."""
-        numbers, types = self.means(means), self.encoding.types
-        numbers = np.where(types == "bernoulli", numbers > 0.5, numbers)
-        return self._rounded(np.where(types == "spin", np.where(numbers > 0, 1, -1), numbers))
+        numbers = np.array(self.means(means))
+        for block, span in self.encoding.layer.placed:
+            if block.values and len(columns := self.encoding.plain[span]):
+                values = np.array(block.values)
+                numbers[:, columns] = values[np.searchsorted((values[:-1] + values[1:]) / 2, numbers[:, columns])]
+        return self._rounded(numbers)
 
     def draws(self, states: np.ndarray, *stream: int) -> np.ndarray:
         """A binned column's place inside its bin comes from the named random stream."""
@@ -42,7 +45,9 @@ class Decoder:
 
     @functools.cached_property
     def _are_whole(self) -> np.ndarray:
-        return self.encoding.whole | np.isin(self.encoding.types, ("bernoulli", "spin", "categorical"))
+        blocks = self.encoding.layer.blocks
+        counted = [block.name for block in blocks if block.values and not np.mod(block.values, 1).any()]
+        return self.encoding.whole | np.isin(self.encoding.types, counted)
 
     @functools.cached_property
     def _labels(self) -> dict[int, np.ndarray]:
@@ -53,7 +58,7 @@ class Decoder:
 
     def _unbinned(self, units: np.ndarray) -> np.ndarray:
         """A one-hot column gets the position of its largest unit."""
-        encoding, span = self.encoding, self.encoding.layer.continuous
+        encoding, span = self.encoding, self.encoding.gaussian
         if encoding.is_verbatim:
             return units
         real, columns = units[:, span] * self.sigma[span], encoding.plain[span]

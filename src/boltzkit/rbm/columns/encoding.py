@@ -14,16 +14,25 @@ from boltzkit.rbm.columns.container import Container
 from boltzkit.rbm.columns.ranges import check_values, within_unit_range
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.rows import Rows, as_is
-from boltzkit.rbm.units import Bernoulli, Categorical, Gaussian, Layer, Spin
+from boltzkit.rbm.units import UNIT_TYPES, Categorical, Layer, Units
 
-TYPES = ("bernoulli", "spin", "gaussian", "categorical", "binned", "ignore")
-_ONE_UNIT_TYPES = TYPES[:3]
 _ROUNDING_NOISE = 12**-0.5
+
+
+def one_unit_types() -> dict[str, type[Units]]:
+    """In the order of their units: the discrete types, from Bernoulli on, and then the continuous ones."""
+    kinds = (kind for kind in UNIT_TYPES["visible"].values() if kind is not Categorical)
+    ordered = sorted(kinds, key=lambda kind: (not kind.values, kind.name != "bernoulli", kind.name))
+    return {kind.name: kind for kind in ordered}
+
+
+def column_types() -> tuple[str, ...]:
+    return (*one_unit_types(), "categorical", "binned", "ignore")
 
 
 @dataclass
 class Encoding:
-    """Arrays have an entry for each column. Units are grouped by type, in the order of `TYPES`."""
+    """Arrays have an entry for each column. Units are grouped by type, in the order of `column_types`."""
 
     container: Container
     types: np.ndarray
@@ -47,7 +56,7 @@ class Encoding:
     @functools.cached_property
     def plain(self) -> np.ndarray:
         """The columns that have one unit each, in the order of their units."""
-        return np.concatenate([np.flatnonzero(self.types == kind) for kind in _ONE_UNIT_TYPES])
+        return np.concatenate([np.flatnonzero(self.types == kind) for kind in one_unit_types()])
 
     @functools.cached_property
     def one_hot(self) -> dict[int, slice]:
@@ -59,8 +68,13 @@ class Encoding:
 
     @functools.cached_property
     def layer(self) -> Layer:
-        plain = (kind(int(np.sum(self.types == kind.name))) for kind in (Bernoulli, Spin, Gaussian))
+        plain = (kind(int(np.sum(self.types == kind.name))) for kind in one_unit_types().values())
         return Layer(*plain, self.categorical)
+
+    @functools.cached_property
+    def gaussian(self) -> slice:
+        """The units of the Gaussian columns, which are standardised."""
+        return next((span for block, span in self.layer.placed if block.name == "gaussian"), slice(0, 0))
 
     @functools.cached_property
     def categorical(self) -> Categorical:
@@ -89,7 +103,7 @@ class Encoding:
     @functools.cached_property
     def is_verbatim(self) -> bool:
         """Whether the user's values are the units."""
-        return self.keeps_order and self.layer.is_discrete
+        return self.keeps_order and not self.gaussian.stop
 
     @functools.cached_property
     def _codes(self) -> dict[int, dict[Any, int]]:
@@ -111,6 +125,14 @@ class Encoding:
         step = np.where(self.decimals > 0, 10.0**-self.decimals, self.whole)
         floor = np.maximum(min_sigma, step * _ROUNDING_NOISE / self.spread * (self.whitener is None))
         return np.asarray(np.where(self.types == "gaussian", floor, 1)[self.column_of_unit])
+
+    def unit_mask(self, mask: np.ndarray | None) -> np.ndarray | None:
+        """The user's mask, as `Learner.mask`."""
+        if mask is not None and mask.shape[1] != len(self.types):
+            raise ValueError(
+                f"mask must have a column for each of the data's {len(self.types)}; it has {mask.shape[1]}."
+            )
+        return None if mask is None else np.ascontiguousarray(mask.T[self.column_of_unit], np.float32)
 
     def read(self, X: Any, owner: str) -> Table:
         return Table(X, self.container.names).require_width(len(self.types), owner)
@@ -161,11 +183,11 @@ class Encoding:
         return values
 
     def _to_units(self, values: np.ndarray) -> np.ndarray:
-        numbers, span = values if self.keeps_order else values[:, self.plain], self.layer.continuous
+        numbers, span = values if self.keeps_order else values[:, self.plain], self.gaussian
         units = self._with_labels(values) if self.one_hot else np.empty(numbers.shape)
-        n_binary = len(self.plain) - (span.stop - span.start)
-        units[:, :n_binary] = numbers[:, :n_binary]
-        if not self.layer.is_discrete:
+        for others in (slice(span.start), slice(span.stop, len(self.plain))):
+            units[:, others] = numbers[:, others]
+        if span.stop:
             np.subtract(numbers[:, span], self.centre[self.plain[span]], out=units[:, span])
             units[:, span] *= 1 / self.spread[self.plain[span]]
         return units if self.whitener is None else units @ self.whitener
@@ -187,8 +209,8 @@ class Encoding:
 
     def log_density_offset(self, rows: Rows, sigma: np.ndarray) -> np.ndarray:
         """What turns each row's log-density over units into one over the user's own values."""
-        columns = self.plain[self.layer.continuous]
-        log_scales = np.log(sigma[self.layer.continuous] * self.spread[columns])
+        columns = self.plain[self.gaussian]
+        log_scales = np.log(sigma[self.gaussian] * self.spread[columns])
         offset = np.full(len(rows), -log_scales.sum())
         for piece in rows.pieces() if self.bins or (rows.has_gaps and len(columns)) else ():
             values = dense(rows.values[rows.locate(piece)])

@@ -7,8 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from boltzkit.compute.arrays import dense
+from boltzkit.rbm.units import UNIT_TYPES, Units
 
 _CELLS_A_PIECE = 100_000
+ROUNDING = 1e-6  # rescaling can leave values this far outside [0, 1]
 
 
 def within_unit_range(values: Any) -> bool:
@@ -25,13 +27,14 @@ def within_unit_range(values: Any) -> bool:
 def check_values(values: Any, types: np.ndarray, name: Callable[[int], Any]) -> bool:
     """Return whether there are gaps. `name` gives a numbered column's name."""
     binary, modelled = types == "bernoulli", types != "ignore"
-    if len(spin_columns := np.flatnonzero(types == "spin")):
-        _check_spins(values, spin_columns, name)
+    for kind in UNIT_TYPES["visible"].values():
+        if kind.values and kind.name not in ("bernoulli", "categorical") and (chosen := types == kind.name).any():
+            _check_levels(values, np.flatnonzero(chosen), kind, name)
     is_finite = isinstance(values, np.ndarray) and np.isfinite([values.min(), values.max()]).all()
     if is_finite and within_unit_range(values[:, binary]):  # the usual case needs no look at each column
         return False
     low, high, gaps = _extremes(values)
-    if (wrong := binary & ((low < 0) | (high > 1))).any():
+    if (wrong := binary & ((low < -ROUNDING) | (high > 1 + ROUNDING))).any():
         least, most = np.nanmin(low[binary]), np.nanmax(high[binary])
         raise ValueError(
             f"{'Negative values in data. ' * bool(least < 0)}Bernoulli units need values in [0, 1], but the "
@@ -57,16 +60,18 @@ def _extremes(values: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return low.astype(float), high.astype(float), gaps
 
 
-def _check_spins(values: Any, columns: np.ndarray, name: Callable[[int], Any]) -> None:
+def _check_levels(values: Any, columns: np.ndarray, kind: type[Units], name: Callable[[int], Any]) -> None:
     length = 1 + _CELLS_A_PIECE // len(columns)
     for start in range(0, values.shape[0], length):
         piece = values[start : start + length]
-        spins = dense(piece if len(columns) == values.shape[1] else piece[:, columns])
-        if (odd := np.abs(spins) != 1).any() and (odd := odd & ~np.isnan(spins)).any():
-            row, at = np.argwhere(odd)[0]
+        cells = dense(piece if len(columns) == values.shape[1] else piece[:, columns])
+        if (odd := ~np.isin(cells, kind.values, kind="sort")).any() and (odd := odd & ~np.isnan(cells)).any():
+            (row, at), (*others, last) = np.argwhere(odd)[0], (f"{value:g}" for value in kind.values)
             raise ValueError(
-                f"Spin units need -1 or 1, but column {name(int(columns[at]))!r} has {float(spins[row, at]):g}. "
-                "For 0/1 data use Bernoulli units."
+                f"{kind.name.capitalize()} units need {', '.join(others)} or {last}, but column "
+                f"{name(int(columns[at]))!r} has {float(cells[row, at]):g}."
+                + " For 0/1 data use Bernoulli units."
+                * (kind.name == "spin")
             )
 
 

@@ -25,14 +25,16 @@ def try_out(device: Device) -> None:
         raise ArithmeticError("a trial product came out wrong")
 
 
-def _is_discrete(model: Model) -> bool:
-    return model.visible.is_discrete and model.hidden.is_discrete
+def _has_exact_halves(model: Model) -> bool:
+    """Whether float16 holds every state."""
+    blocks = model.visible.blocks + model.hidden.blocks
+    return all(block.values and np.array_equal(np.array(block.values, np.float16), block.values) for block in blocks)
 
 
 def sweeper(model: Model, plan: Walk, n_chains: int, device: Device) -> Sweeper:
     """For a model that is on the device, and does not change."""
     if "halves" not in model.prepared:
-        fits = _is_discrete(model) and model.weights.abs().max() < _LARGEST_HALF
+        fits = _has_exact_halves(model) and model.weights.abs().max() < _LARGEST_HALF
         model.prepared["halves"] = Halves.of(model.weights) if fits else None
     if halves := model.prepared["halves"]:
         return GpuSweeper(halves, model, plan, n_chains, device)
@@ -46,7 +48,7 @@ class GpuSweeper(Sweeper):
         self, halves: Halves, model: Model, plan: Walk, n_chains: int, device: Device, is_cyclic: bool = False
     ) -> None:
         sizes = model.weights.shape
-        self.rooms = [padded(n_chains, size, model.weights) for size in sizes]
+        self.rooms = [padded((n_chains, size), model.weights) for size in sizes]
         self.products = [
             Product(self.rooms[1 - side], weights, (n_chains, sizes[1 - side], sizes[side]))
             for side, weights in enumerate((halves.T, halves))
@@ -83,7 +85,7 @@ class GpuUpdater(ArrayUpdater):
     def __init__(self, learner: Learner, rule: Rule, device: Device, average: Average | None = None) -> None:
         super().__init__(learner, rule, device, average)
         weights = self.learner.model.weights
-        self.halves = Halves(padded(*weights.shape, weights)) if _is_discrete(learner.model) else None
+        self.halves = Halves(padded(weights.shape, weights)) if _has_exact_halves(learner.model) else None
         self.tiles = [triton.cdiv(size, length) for size, length in zip(weights.shape, _STEP_TILE, strict=True)]
         self.shifts = tuple(
             device.zeros(shape, np.float32) for shape in zip(self.tiles[::-1], weights.shape, strict=True)
@@ -103,7 +105,7 @@ class GpuUpdater(ArrayUpdater):
 
     def _halved(self, name: str, matrix: Array) -> Array:
         if (name, len(matrix)) not in self.rooms:
-            self.rooms[name, len(matrix)] = padded(*matrix.shape, matrix)
+            self.rooms[name, len(matrix)] = padded(matrix.shape, matrix)
         corner(room := self.rooms[name, len(matrix)], matrix)[...] = matrix
         return room
 
@@ -127,7 +129,7 @@ class GpuUpdater(ArrayUpdater):
         biases, halves = ("visible_bias", "hidden_bias"), self.halves and self.halves.rounded
 
         def moving(name: str) -> tuple[Array, Array, Array]:
-            return learner.parameter(name), learner.velocities.get(name), learner.squares.get(name)
+            return learner.model.parameters[name], learner.velocities.get(name), learner.squares.get(name)
 
         launch(
             kernels.step_weights,
@@ -135,9 +137,9 @@ class GpuUpdater(ArrayUpdater):
             *(*moving("weights"), *weights.shape, self.tiles[1], gradients["weights"], gradients["weights"].stride(0)),
             *(halves, 0 if halves is None else halves.stride(0), tuple(gradients[name] for name in biases)),
             *((learner.visible_offset, learner.activity), self.shifts, rates.rate, rule.weight_decay),
-            *(float(rule.centering), *_STEP_TILE),
+            *(self._l1(rates), int(rule.has_l1_squared), learner.mask, float(rule.centering), *_STEP_TILE),
         )
-        for name, shifts in zip(biases, self.shifts, strict=True):
+        for name, shifts in zip(biases, self.shifts, strict=True) if rule.fit_intercept else ():
             n_shifts, size = shifts.shape
             arguments = *moving(name), size, gradients[name], shifts, n_shifts, rates.rate, *_BIAS_TILE
             launch(kernels.step_bias, triton.cdiv(size, _BIAS_TILE[0]), *arguments)

@@ -125,6 +125,7 @@ def step_weights(
     weights: tl.tensor, velocity: tl.tensor, square: tl.tensor, n_visible: tl.tensor, n_hidden: tl.tensor,
     n_tiles: tl.tensor, gradient: tl.tensor, gradient_stride: tl.tensor, halves: tl.tensor, half_stride: tl.tensor,
     of_biases: tl.tuple, offsets: tl.tuple, shifts: tl.tuple, rates: tl.tensor, decay: tl.tensor,
+    l1: tl.tensor, l1_stride: tl.tensor, mask: tl.tensor,
     CENTRED: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ) -> None:  # fmt: skip
     """One pass over the weights. Each tile notes what its step takes from either bias."""
@@ -137,8 +138,11 @@ def step_weights(
     hidden_offset = tl.load(offsets[1] + columns, is_column, 0.0)[None, :] * CENTRED
     slope -= visible_offset * tl.load(of_biases[1] + columns, is_column, 0.0)[None, :]
     slope -= tl.load(of_biases[0] + rows, is_row, 0.0)[:, None] * hidden_offset
-    slope -= decay * weight + tl.load(rates + 3) * tl.where(weight > 0, 1.0, tl.where(weight < 0, -1.0, 0.0))
+    signs = tl.where(weight > 0, 1.0, tl.where(weight < 0, -1.0, 0.0))
+    slope -= decay * weight + tl.load(l1 + columns * l1_stride, is_column, 0.0)[None, :] * signs
     change = _change(slope, (velocity, square), at, inside, rates)
+    if mask is not None:
+        change *= tl.load(mask + at, inside, 0.0)
     weight += change
     tl.store(weights + at, weight, inside)
     if halves is not None:

@@ -37,7 +37,7 @@ class Halves(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array) -> "Halves":
-        rounded, rest = padded(*matrix.shape, matrix), padded(*matrix.shape, matrix)
+        rounded, rest = padded(matrix.shape, matrix), padded(matrix.shape, matrix)
         corner(rounded, matrix)[...] = matrix
         corner(rest, matrix)[...] = matrix - corner(rounded, matrix)
         return cls(rounded, rest)
@@ -47,8 +47,8 @@ class Halves(NamedTuple):
         return Halves._make(part if part is None else part.T for part in self)
 
 
-def padded(n_rows: int, width: int, beside: Array) -> Array:
-    return beside.new_zeros((round_up(n_rows, PADDING), round_up(width, PADDING)), dtype=torch.float16)
+def padded(shape: tuple[int, ...], beside: Array) -> Array:
+    return beside.new_zeros([round_up(size, PADDING) for size in shape], dtype=torch.float16)
 
 
 def corner(room: Array, matrix: Array) -> Array:
@@ -73,7 +73,7 @@ def _capacity(device: Any) -> tuple[int, int]:
 class Product:
     """left @ right, of which `shape` gives the rows, the depth and the width that are not padding."""
 
-    def __init__(self, left: Array, right: Halves, shape: tuple[int, int, int]) -> None:
+    def __init__(self, left: Array, right: Halves, shape: tuple[int, ...]) -> None:
         (self.n_rows, depth, self.width), (processors, memory) = shape, _capacity(left.device)
         for tile in _TILES:  # the largest that keeps most of the GPU busy
             self.n_tiles = triton.cdiv(self.width, tile.columns)

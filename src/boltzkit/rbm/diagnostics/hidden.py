@@ -23,11 +23,11 @@ class Activity:
 
     @classmethod
     def of(cls, evidence: Evidence) -> "Activity":
-        kind, means = evidence.model.hidden, np.asarray(evidence.model.transform(evidence.reference.source))
+        kind, means = evidence.model.hidden_, np.asarray(evidence.model.transform(evidence.reference.source))
         if len(means) < _LEAST_ROWS:  # too few to show every unit at work
             means = np.concatenate([means, np.asarray(evidence.model.transform(evidence.samples))])
         means = (means + 1) / 2 if kind == "spin" else means
-        dead = means.max(0) < {"relu": _RELU_OFF, "gaussian": -np.inf}.get(kind, _NEVER)
+        dead = means.max(0) < {"relu": _RELU_OFF, "bernoulli": _NEVER, "spin": _NEVER}.get(kind, -np.inf)
         saturated = (means.min(0) > 1 - _NEVER) & (kind in ("bernoulli", "spin"))
         state = np.select([dead, saturated, means.std(0) < _LEAST_SPREAD], ["dead", "saturated", "idle"], "active")
         return cls(means.mean(0), means.std(0), state)

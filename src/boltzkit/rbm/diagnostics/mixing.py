@@ -30,9 +30,7 @@ class Mixing:
     def of(cls, evidence: Evidence) -> "Mixing":
         chains = some_of(Table(evidence.samples), _CHAINS, evidence.key).source
         start = _standardised(evidence.project(evidence.units(chains)))
-        most = np.clip(
-            _WORK / len(start) / sweep_cost(evidence.model._current().scaled.model), _LEAST_SWEEPS, _MOST_SWEEPS
-        )
+        most = np.clip(_WORK / len(start) / sweep_cost(evidence.model._current().model), _LEAST_SWEEPS, _MOST_SWEEPS)
         lags, found, floor = [0], [np.ones(start.shape[1])], max(_FORGOTTEN, 2 / np.sqrt(len(start)))
         while lags[-1] < int(most) and np.min(found, 0).max() >= floor:
             lags.append(int(min(most, max(lags[-1] + 1, np.ceil(1.5 * lags[-1])))))

@@ -102,8 +102,8 @@ def _correlations(units: np.ndarray) -> np.ndarray:
 
 def _allowance(evidence: Evidence) -> float:
     """A model has the noise of its own training rows, which test rows do not share."""
-    training, noise = evidence.model._training, 1 / len(evidence.data_units) + 1 / len(evidence.sample_units)
-    return 1 if evidence.train or not training else float(np.sqrt(1 + 1 / training.n_rows / noise))
+    record, noise = evidence.model._record, 1 / len(evidence.data_units) + 1 / len(evidence.sample_units)
+    return 1 if evidence.train or not record else float(np.sqrt(1 + 1 / record.seen.n_rows / noise))
 
 
 def _is_too_few(evidence: Evidence) -> bool:

@@ -44,7 +44,7 @@ class Scores:
 def _baseline(evidence: Evidence) -> np.ndarray:
     """A model that was trained elsewhere has no marginals of its own, so they come from the rows at hand."""
     model, test, layer = evidence.model, evidence.test, evidence.encoding.layer
-    if model._training or set(model.visible_.values()) != {"bernoulli"}:
+    if model._record or set(model.visible_.values()) != {"bernoulli"}:
         return model.baseline_score_samples(test.source)
     rows = evidence.rows(evidence.train or test)
     independent = BernoulliRBM.from_parameters(

@@ -43,7 +43,7 @@ def _means(weights: Any, side: Any, states: Any, inputs: Any, dense: Any, lists:
 
 
 @kernel
-def _sums(weights: Any, kind: int, width: int, fields: Any, moves: Any, sums: Any) -> None:
+def _sums(weights: Any, kind: int, own: Any, width: int, fields: Any, moves: Any, sums: Any) -> None:
     """`fields` is flat, with room for a last vector. The lanes add up in double precision."""
     rows, own_units, owns, units, values = moves
     for cell in range(len(sums)):
@@ -55,7 +55,7 @@ def _sums(weights: Any, kind: int, width: int, fields: Any, moves: Any, sums: An
                 if len(rows):
                     field -= load(weights, (own_units[cell, 0], column)) * owns[cell, 0]
                     field += load(weights, (units[cell, option], column)) * values[cell, option]
-                total += widen(where(lane_numbers() < width - column, log_partition(kind, field), 0.0))
+                total += widen(where(lane_numbers() < width - column, log_partition(kind, field, own, column), 0.0))
             sums[cell, option] = sum_lanes(total)
 
 
@@ -69,7 +69,7 @@ class CompiledModel(Model):
     @functools.cached_property
     def _linear(self) -> Side:
         """The hidden layer as Gaussian units, whose means are their fields."""
-        return side_of(Layer(Gaussian(self.hidden.size)), *self.walker.sides[1][2:])
+        return side_of(Layer(Gaussian(self.hidden.size)), *self.walker.sides[1][2:4])
 
     def hidden_field(self, visible: Any) -> np.ndarray:
         return self._across(0, visible, self._linear)
@@ -84,7 +84,7 @@ class CompiledModel(Model):
         (visible, hidden), flat = self.walker.sides, np.concatenate([field.ravel(), np.zeros(LANES)], dtype=np.float32)
         packed = _NO_MOVES if moves is None else tuple(map(_plain, moves, _MOVE_TYPES))
         sums = np.empty((len(field), 1) if moves is None else moves.unit.shape)
-        _sums(visible.weights, hidden.blocks[0, 0], field.shape[1], flat, packed, sums)
+        _sums(visible.weights, hidden.blocks[0, 0], hidden.own, field.shape[1], flat, packed, sums)
         return sums[:, 0] if moves is None else sums
 
     def log_hidden_sums_by_label(self, visible: np.ndarray, first: int) -> np.ndarray:

@@ -19,7 +19,8 @@ from boltzkit.compute.simd import (
     where,
 )
 from boltzkit.compute.vector_math import exp, log, maximum, normal, scalar_uniform, sigmoid, softplus, subkey, uniform
-from boltzkit.rbm.kernels.layout import BERNOULLI, CATEGORICAL, GAUSSIAN, RECTIFIED, SPIN
+from boltzkit.rbm.kernels.double_rectified import double_draw, double_log_partition, double_mean
+from boltzkit.rbm.kernels.layout import BERNOULLI, CATEGORICAL, DOUBLE_RECTIFIED, GAUSSIAN, RECTIFIED, SPIN
 from boltzkit.rbm.kernels.rectified import rectified_draw, rectified_log_partition, rectified_mean
 
 _LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
@@ -74,6 +75,8 @@ def draw(side: Any, sheet: Any, row: int, beta: float, key: Any) -> None:
                 state = field + normal(key, column)
             elif kind == RECTIFIED:
                 state = rectified_draw(field, key, column)
+            elif kind == DOUBLE_RECTIFIED:
+                state = double_draw(field, side.own, key, column)
             else:
                 state = field - log(0.0 - log(uniform(key, column)))
             store(drawn, (row, column), state)
@@ -99,11 +102,13 @@ def _normalise(edges: Any, fields: Any, means: Any, row: int, start_of_row: int)
 
 
 @inline
-def _mean(kind: int, field: Any) -> Any:
+def _mean(kind: int, field: Any, own: Any, column: int) -> Any:
     if kind == BERNOULLI:
         return sigmoid(field)
     if kind == SPIN:
         return 2.0 * sigmoid(2.0 * field) - 1.0
+    if kind == DOUBLE_RECTIFIED:
+        return double_mean(field, own, column)
     return rectified_mean(field) if kind == RECTIFIED else field
 
 
@@ -114,7 +119,7 @@ def hidden_means(side: Any, sheet: Any, rows: Any, first: int, last: int, means:
     for target in range(first, last):
         for column in range(0, width, LANES):
             field = load(sheet.inputs, (rows[target], column)) + load(side.bias, column)
-            store(means, (target, column), _mean(kind, field))
+            store(means, (target, column), _mean(kind, field, side.own, column))
         store(means, (target, width), fill(0.0))
 
 
@@ -132,16 +137,18 @@ def packed_means(side: Any, inputs: Any, count: int, means: Any) -> None:
                 _normalise(side.edges, inputs, means, row, row * width)
                 continue
             for column in range(start, stop, LANES):
-                store(means, row * width + column, _mean(kind, load(inputs, (row, column))))
+                store(means, row * width + column, _mean(kind, load(inputs, (row, column)), side.own, column))
 
 
 @inline
-def log_partition(kind: int, field: Any) -> Any:
+def log_partition(kind: int, field: Any, own: Any, column: int) -> Any:
     """Of hidden units."""
     if kind == GAUSSIAN:
         return field * field * 0.5 + _LOG_ROOT_TWO_PI
     if kind == RECTIFIED:
         return rectified_log_partition(field)
+    if kind == DOUBLE_RECTIFIED:
+        return double_log_partition(field, own, column)
     return softplus(2.0 * field) - field if kind == SPIN else softplus(field)
 
 
@@ -159,7 +166,7 @@ def draw_rival(visible: Any, hidden: Any, v: Any, h: Any, row: int, rival: int, 
         for column in range(0, h.states.width, LANES):
             field = load(h.inputs, (row, column)) + load(hidden.bias, column)
             field += load(visible.weights, (label, column)) - load(visible.weights, (own, column))
-            total += log_partition(kind, field)
+            total += log_partition(kind, field, hidden.own, column)
         score = sum_lanes(total) + visible.bias[label] - math.log(-math.log(scalar_uniform(subkey(key, label))))
         if score > best:
             best, chosen = score, label

@@ -8,10 +8,11 @@ from boltzkit.compute.jit import kernel, read_only
 from boltzkit.compute.product import PANEL, Operand, new_operand, padded, round_up
 from boltzkit.compute.simd import LANES, transpose
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.units import Categorical, Layer
+from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Gaussian, Layer, Rectified, Spin, StandardNormal
 
-KINDS = ("bernoulli", "spin", "gaussian", "categorical", "relu")
-BERNOULLI, SPIN, GAUSSIAN, CATEGORICAL, RECTIFIED = range(len(KINDS))
+BERNOULLI, SPIN, GAUSSIAN, CATEGORICAL, RECTIFIED, DOUBLE_RECTIFIED = range(6)
+KINDS = {Bernoulli: BERNOULLI, Spin: SPIN, Gaussian: GAUSSIAN, StandardNormal: GAUSSIAN, Categorical: CATEGORICAL}
+KINDS |= {Rectified: RECTIFIED, DoubleRectified: DOUBLE_RECTIFIED}
 NO_ROWS = tuple(read_only(np.empty((0, 1), kind)) for kind in (np.uint8, np.float32))
 
 
@@ -22,6 +23,7 @@ class Side(NamedTuple):
     edges: np.ndarray  # where each categorical variable starts, and the last one stops
     bias: np.ndarray
     weights: np.ndarray  # from this layer to the other
+    own: np.ndarray  # a row for each parameter of double rectified units, in their declared order
 
 
 class Sheet(NamedTuple):
@@ -52,10 +54,15 @@ def pad(array: np.ndarray, row_multiple: int = 1) -> np.ndarray:
 
 def side_of(layer: Layer, bias: np.ndarray, weights: np.ndarray) -> Side:
     """`bias` and `weights` are padded already."""
-    pairs = list(zip(layer.blocks, layer.spans, strict=True))
-    blocks = np.array([(KINDS.index(block.name), span.start, span.stop) for block, span in pairs], np.int64)
+    pairs = layer.placed
+    blocks = np.array([(KINDS[type(block)], span.start, span.stop) for block, span in pairs], np.int64)
     edges: Any = next((block.edges + span.start for block, span in pairs if isinstance(block, Categorical)), [])
-    return Side(blocks, np.array(edges, np.int64), bias, weights)
+    own = [own.array for own in layer.own.values() if not own.declaration.is_log_scale]
+    return Side(blocks, np.array(edges, np.int64), bias, weights, pad(np.reshape(own, (len(own), layer.size))))
+
+
+def has_kernels(model: Model) -> bool:
+    return all(type(block) in KINDS for block in model.visible.blocks + model.hidden.blocks)
 
 
 def sides(model: Model) -> tuple[Side, Side]:

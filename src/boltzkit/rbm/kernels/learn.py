@@ -8,14 +8,18 @@ from boltzkit.compute.jit import inline, subroutine
 from boltzkit.compute.product import Operand, accept_rows, multiply
 from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, sum_lanes, transpose, where
 from boltzkit.compute.vector_math import exp, maximum, minimum
+from boltzkit.rbm.kernels.double_rectified import double_statistics
 from boltzkit.rbm.kernels.layout import mirror
-from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, MOST_SIGMA_STEP, SQUARE_DECAY
+from boltzkit.rbm.units.base import MOST_STEP
+from boltzkit.rbm.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, SQUARE_DECAY
 
 # Rows of the two tables of vectors, one for each layer. Both start with the optimiser's memory of the bias.
 VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
-ACTIVITY, BATCH_ACTIVITY = 4, 5
+ACTIVITY, BATCH_ACTIVITY, L1_NORM = 4, 5, 6
 LOG_SIGMA, SIGMA_VELOCITY, SIGMA_SQUARE, LEAST_LOG_SIGMA, SCALE, SIGMA_GRADIENT, SHIFT, IS_GAUSSIAN = range(4, 12)
 GROWTH, TABLE_ROWS = 12, 13
+# Each own parameter of the hidden units has these rows of a third table, after the optimiser's two.
+FLOOR, OWN_ROWS = 2, 4
 
 
 class Memory(NamedTuple):
@@ -23,6 +27,8 @@ class Memory(NamedTuple):
 
     visible: np.ndarray
     hidden: np.ndarray
+    own: np.ndarray
+    mask: np.ndarray  # like the weights, or without rows
     velocity: np.ndarray
     square: np.ndarray
     members: np.ndarray  # the rows of the sheets that enter the gradient: batch, negatives, rivals
@@ -89,12 +95,37 @@ def weigh_hidden(memory: Any, rule: Any, first: int, last: int, batch: int) -> N
         store(table, (BATCH_ACTIVITY, column), seen / batch)
 
 
+@subroutine
+def weigh_own(hidden: Any, h: Any, memory: Any, first: int, last: int) -> None:
+    """The gradients of double rectified units' parameters."""
+    for column in range(first, last, LANES):
+        for number in range(len(hidden.own)):
+            store(memory.own, (OWN_ROWS * number + GRADIENT, column), fill(0.0))
+        for member in range(len(memory.pull)):
+            field = load(h.inputs, (memory.members[member], column)) + load(hidden.bias, column)
+            statistics = double_statistics(field, hidden.own, column)
+            for number in range(len(hidden.own)):
+                at = (OWN_ROWS * number + GRADIENT, column)
+                store(memory.own, at, load(memory.own, at) + statistics[number] * memory.shares[member])
+
+
+@subroutine
+def measure_weights(weights: Any, memory: Any, first: int, last: int) -> None:
+    """The L1 norms of these hidden units."""
+    for column in range(first, last, LANES):
+        total = fill(0.0)
+        for unit in range(len(weights)):
+            weight = load(weights, (unit, column))
+            total += maximum(weight, 0.0 - weight)
+        store(memory.hidden, (L1_NORM, column), total)
+
+
 @inline
 def _step_weights(
     weights: Any, memory: Any, rule: Any, gradient: Any, row: int, unit: int, block: int, width: int, rates: Any
 ) -> None:
     """Step the weights of one visible unit, and note what that means for its bias and σ."""
-    rate, _, momentum, l1 = rates
+    rate, _, momentum, l1, l1_squared = rates
     table, hidden = memory.visible, memory.hidden
     offset = table[OFFSET, unit] if rule.centering else np.float32(0)
     bias_gradient = table[GRADIENT, unit]
@@ -105,9 +136,12 @@ def _step_weights(
         if rule.learn_sigma:
             coupling += weight * (centred + hidden_offset * bias_gradient)
         centred -= load(hidden, (GRADIENT, column)) * offset
-        if rule.weight_decay or l1:
-            centred -= weight * rule.weight_decay + where(weight > 0.0, l1, where(weight < 0.0, -l1, 0.0))
+        if rule.weight_decay or l1 or l1_squared:
+            slope = load(hidden, (L1_NORM, column)) * (2 * l1_squared) + l1
+            centred -= weight * rule.weight_decay + where(weight > 0.0, slope, where(weight < 0.0, 0.0 - slope, 0.0))
         change = _direction(centred, rule, momentum, memory.velocity, at, memory.square, at) * rate
+        if len(memory.mask):
+            change *= load(memory.mask, at)
         store(weights, at, weight + change)
         shift += change * hidden_offset
         store(memory.shifts, (block, column), load(memory.shifts, (block, column)) + change * offset)
@@ -150,17 +184,17 @@ def step_block(
     width: int,
     rates: Any,
 ) -> None:
-    rate, sigma_rate, momentum, _ = rates
+    rate, sigma_rate, momentum = rates[:3]
     table = memory.visible
     for unit in range(first, last):
         _step_weights(visible.weights, memory, rule, gradient, unit - first, unit, block, width, rates)
     for unit in range(first, last, LANES):
         change = _vector_direction(table, GRADIENT, VELOCITY, unit, rule, momentum) * rate
-        change = where(lane_numbers() < last - unit, change - load(table, (SHIFT, unit)), 0.0)
+        change = where(lane_numbers() < (last - unit) * rule.fit_intercept, change - load(table, (SHIFT, unit)), 0.0)
         store(visible.bias, unit, load(visible.bias, unit) + change)
         if rule.learn_sigma:
             change = _vector_direction(table, SIGMA_GRADIENT, SIGMA_VELOCITY, unit, rule, momentum)
-            change = minimum(maximum(change * sigma_rate, -MOST_SIGMA_STEP), MOST_SIGMA_STEP)
+            change = minimum(maximum(change * sigma_rate, -MOST_STEP), MOST_STEP)
             log_sigma = load(table, (LOG_SIGMA, unit)) + change * load(table, (IS_GAUSSIAN, unit))
             log_sigma = maximum(log_sigma, load(table, (LEAST_LOG_SIGMA, unit)))
             growth = exp(load(table, (LOG_SIGMA, unit)) - log_sigma)
@@ -175,14 +209,20 @@ def step_block(
 
 
 @subroutine
-def learn_hidden_bias(hidden: Any, memory: Any, rule: Any, width: int, rates: Any) -> None:
-    rate, _, momentum, _ = rates
+def step_hidden(hidden: Any, memory: Any, rule: Any, width: int, rates: Any) -> None:
+    rate, _, momentum = rates[:3]
     for column in range(0, width, LANES):
         change = _vector_direction(memory.hidden, GRADIENT, VELOCITY, column, rule, momentum) * rate
         for block in range(len(memory.shifts)):
             change -= load(memory.shifts, (block, column))
             store(memory.shifts, (block, column), fill(0.0))
-        store(hidden.bias, column, load(hidden.bias, column) + change)
+        if rule.fit_intercept:
+            store(hidden.bias, column, load(hidden.bias, column) + change)
+        for number in range(len(hidden.own)):
+            rows = OWN_ROWS * number
+            change = _vector_direction(memory.own, rows + GRADIENT, rows + VELOCITY, column, rule, momentum) * rate
+            moved = load(hidden.own, (number, column)) + minimum(maximum(change, -MOST_STEP), MOST_STEP)
+            store(hidden.own, (number, column), maximum(moved, load(memory.own, (rows + FLOOR, column))))
         activity = load(memory.hidden, (ACTIVITY, column))
         activity += (load(memory.hidden, (BATCH_ACTIVITY, column)) - activity) * (1 - ACTIVITY_DECAY)
         store(memory.hidden, (ACTIVITY, column), activity)

@@ -6,7 +6,6 @@ halfway through the third.
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,9 +25,11 @@ from boltzkit.rbm.kernels.learn import (
     Memory,
     Scratch,
     find_gradient,
-    learn_hidden_bias,
+    measure_weights,
     step_block,
+    step_hidden,
     weigh_hidden,
+    weigh_own,
 )
 from boltzkit.rbm.kernels.sweep import redraw, sweep
 from boltzkit.rbm.update import Average, Learner, Rule, Run
@@ -123,7 +124,7 @@ def _make_updates(
 ) -> None:
     width, vectors, total = h.states.width, len(hidden.weights) // LANES, 0
     for step in range(len(rates)):
-        now = rates[step, 0], rates[step, 1], rates[step, 2], rates[step, 3]
+        now = rates[step, 0], rates[step, 1], rates[step, 2], rates[step, 3], rates[step, 4]
         for phase in range(len(tasks)):
             count, finished = tasks[phase], 0
             for turn in range(count):
@@ -135,6 +136,10 @@ def _make_updates(
                 elif phase == _WEIGH:
                     first, last = vectors * task // count * LANES, vectors * (task + 1) // count * LANES
                     weigh_hidden(memory, rule, first, last, run[3][step + 1] - run[3][step])
+                    if len(hidden.own):
+                        weigh_own(hidden, h, memory, first, last)
+                    if rule.has_l1_squared:
+                        measure_weights(visible.weights, memory, first, last)
                 elif phase == _LEARN:
                     first = task * len(scratch.gradient)
                     last = min(first + len(scratch.gradient), v.states.width)
@@ -144,7 +149,7 @@ def _make_updates(
                     if tasks[_FINISH]:
                         step_block(visible, hidden, memory, rule, gradient, task, first, last, width, now)
                 else:
-                    learn_hidden_bias(hidden, memory, rule, width, now)
+                    step_hidden(hidden, memory, rule, width, now)
                 finished += 1
             total += count
             end_phase(board, finished, total)
@@ -180,10 +185,14 @@ class KernelUpdater:
         members[:count] = np.r_[:size, size + rungs - 1 : size + chains : rungs, size + chains : rows]
         self.block = LANES * (1 if count <= 64 else 2 if n_visible <= 256 or count <= 400 else 4)
         self.block = max(self.block, round_up(n_visible // 256, LANES))
-        spare_rows = math.ceil(2 * (n_visible + n_hidden) / n_hidden)  # carry the vectors in the same message
+        spare_rows = (
+            math.ceil(2 * n_visible / n_hidden) + 2 + len(self.sides[1].own)
+        )  # carry the vectors in the same message
         self.memory = Memory(
             visible=padded(learn.TABLE_ROWS, n_visible),
             hidden=padded(learn.TABLE_ROWS, n_hidden),
+            own=padded(learn.OWN_ROWS * len(self.sides[1].own), n_hidden),
+            mask=padded(0 if learner.mask is None else n_visible, n_hidden),
             velocity=padded(n_visible * rule.has_momentum, n_hidden),
             square=padded(n_visible * rule.adam, n_hidden),
             members=members,
@@ -204,24 +213,24 @@ class KernelUpdater:
             return view
 
         (visible, hidden), memory, model = self.sides, self.memory, learner.model
-        learner.model = replace(
-            model,
-            weights=visible.weights[: model.visible.size, : model.hidden.size],
-            visible_bias=moved(model.visible_bias, visible.bias),
-            hidden_bias=moved(model.hidden_bias, hidden.bias),
-        )
-        learner.log_sigma = moved(learner.log_sigma, memory.visible[learn.LOG_SIGMA])
-        learner.least_log_sigma = moved(learner.least_log_sigma, memory.visible[learn.LEAST_LOG_SIGMA])
+        homes = {  # of each parameter, its velocity, its square and its floor
+            "weights": (visible.weights, memory.velocity, memory.square),
+            "visible_bias": (visible.bias, *memory.visible[:2]),
+            "hidden_bias": (hidden.bias, *memory.hidden[:2]),
+        }
+        for name, own in model.visible.own.items():
+            homes[f"visible.{name}"] = tuple(memory.visible[LOG_SIGMA : learn.LEAST_LOG_SIGMA + 1, own.span])
+        for number, name in enumerate(model.hidden.own):
+            homes[f"hidden.{name}"] = (hidden.own[number], *memory.own[learn.OWN_ROWS * number :][:3])
+        parameters = dict(model.parameters)
+        for role, arrays in enumerate((parameters, learner.velocities, learner.squares, learner.floors)):
+            arrays.update({name: moved(array, homes[name][role]) for name, array in arrays.items()})
+        learner.model = model.with_parameters(parameters)
         learner.visible_offset = moved(learner.visible_offset, memory.visible[learn.OFFSET])
         learner.activity = moved(learner.activity, memory.hidden[learn.ACTIVITY])
         learner.chains = moved(learner.chains, self.sheets[1].states.values[self.rule.batch_size :])
-        for arrays, weights, row, sigma_row in (
-            (learner.velocities, memory.velocity, learn.VELOCITY, learn.SIGMA_VELOCITY),
-            (learner.squares, memory.square, learn.SQUARE, learn.SIGMA_SQUARE),
-        ):
-            homes = {"weights": weights, "visible_bias": memory.visible[row], "hidden_bias": memory.hidden[row]}
-            homes["log_sigma"] = memory.visible[sigma_row]
-            arrays.update({name: moved(array, homes[name]) for name, array in arrays.items()})
+        if learner.mask is not None:
+            learner.mask = moved(learner.mask, memory.mask)
 
     def begin(self) -> None:
         self.ledger.swaps[:] = 0
@@ -264,8 +273,10 @@ class KernelUpdater:
         memory, (n_visible, n_hidden) = self.memory, self.learner.model.weights.shape
         vectors = [memory.visible[row, :n_visible] for row in (learn.GRADIENT, learn.SIGMA_GRADIENT)]
         vectors += [memory.hidden[row, :n_hidden] for row in (learn.GRADIENT, learn.BATCH_ACTIVITY)]
-        tail = memory.gradient[n_visible:].reshape(-1)[: 2 * (n_visible + n_hidden)]
+        vectors += list(memory.own[learn.GRADIENT :: learn.OWN_ROWS, :n_hidden])
+        ends = np.cumsum(list(map(len, vectors)))
+        tail = memory.gradient[n_visible:].reshape(-1)[: ends[-1]]
         np.concatenate(vectors, out=tail)
         average(memory.gradient)
-        for vector, part in zip(vectors, np.split(tail, np.cumsum([n_visible, n_visible, n_hidden])), strict=True):
+        for vector, part in zip(vectors, np.split(tail, ends[:-1]), strict=True):
             vector[:] = part

@@ -16,16 +16,17 @@ import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.compute.random import derive
-from boltzkit.rbm.anchors import drop_anchors
 from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import CHARTING_SWEEPS, Atlas, chart
 from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.modes.anchors import drop_anchors
 from boltzkit.rbm.modes.gauge import Gauge
 from boltzkit.rbm.modes.mixture import Mixture
-from boltzkit.rbm.trainer import UPDATES_A_WATCHED_RUN, Trainer
+from boltzkit.rbm.training import Context, Training
 
 _SHARE = 0.02  # of the work of training, for each weighing
+UPDATES_A_WATCHED_RUN = 50
 LEAST_UPDATES = 200  # sooner, no modes have parted
 _FIRST_LOOK, _LOOKS_WHEN_TETHERED, _LOOKS_A_CHECK = 150, 30, 3
 _FIRST_LOOK_AT_A_STREAM = 60  # its rate does not rise gradually
@@ -40,37 +41,45 @@ GAIN_WORTH_ANOTHER_ROUND = 0.02
 _MOST_GAIN_BY_WEIGHTS = 10  # larger moves of the weights make new modes
 
 
-def balance_if_due(trainer: Trainer) -> None:
-    training = trainer.training
+def is_watched(training: Training) -> bool:
+    return training.recipe.balancing and (training.recipe.is_endless or not training.learner.model.visible.is_discrete)
+
+
+def balance_if_due(context: Context) -> None:
+    training = context.training
     # Modes of a model with continuous units on both layers are not held apart by saturated units.
     if not training.recipe.balancing or training.learner.model.unbounded_weights.size:
         return
     first_look = _FIRST_LOOK_AT_A_STREAM if training.recipe.is_endless else _FIRST_LOOK
-    if training.finished and training.updates >= LEAST_UPDATES:
-        _settle(trainer)
-    elif training.is_watched and training.updates >= max(training.balancing.next_look, first_look):
-        _look(trainer)
+    if training.finished and training.clock.updates >= LEAST_UPDATES:
+        _settle(context)
+    elif is_watched(training) and training.clock.updates >= max(training.modes.next_look, first_look):
+        _look(context)
 
 
-def _look(trainer: Trainer) -> None:
-    training, state = trainer.training, trainer.training.balancing
-    lag, is_sharp = _balance(trainer, 0, derive(training.key, "look", training.updates))
+def _look(context: Context) -> None:
+    training, state = context.training, context.training.modes
+    lag, is_sharp = _balance(context, 0, derive(training.key, "look", training.clock.updates))
     if is_sharp and lag > training.recipe.tethering_lag:
-        training.tether()
+        state.restarts_at_batch = True
     state.n_looks += 1
-    if state.is_tethered and state.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
-        _balance(trainer, 0, derive(training.key, "check", training.updates))
-    planned = training.updates / (1 if training.recipe.is_endless else training.progress)
-    pause = max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED) if state.is_tethered else training.updates / 2
-    state.next_look = training.updates + int(pause)
+    if state.restarts_at_batch and state.n_looks % _LOOKS_A_CHECK == 0:  # so that a balanced model is scored
+        _balance(context, 0, derive(training.key, "check", training.clock.updates))
+    planned = training.clock.updates / (1 if training.recipe.is_endless else training.clock.progress)
+    pause = (
+        max(UPDATES_A_WATCHED_RUN, planned / _LOOKS_WHEN_TETHERED)
+        if state.restarts_at_batch
+        else training.clock.updates / 2
+    )
+    state.next_look = training.clock.updates + int(pause)
 
 
-def _settle(trainer: Trainer) -> None:
+def _settle(context: Context) -> None:
     """Balance until little is gained. A change can raise a new mode, so the best model seen may be an earlier one."""
-    training, state = trainer.training, trainer.training.balancing
+    training, state = context.training, context.training.modes
     sweeps, state.lag = _SHARE * training.work / sweep_cost(training.learner.model), 0.0
     for turn in range(_MOST_ROUNDS):
-        lag, _ = _balance(trainer, sweeps, derive(training.key, "balance", training.updates, turn))
+        lag, _ = _balance(context, sweeps, derive(training.key, "balance", training.clock.updates, turn))
         state.lag = max(state.lag, lag)
         if is_settled := lag < GAIN_WORTH_ANOTHER_ROUND:
             break
@@ -80,32 +89,33 @@ def _settle(trainer: Trainer) -> None:
     state.best, state.best_score = {}, -math.inf
 
 
-def _balance(trainer: Trainer, sweeps: float, key: int) -> tuple[float, bool]:
+def _balance(context: Context, sweeps: float, key: int) -> tuple[float, bool]:
     """Return the nats a row that the shares were off by, and whether annealing weighs these modes well."""
-    training, engine, state = trainer.training, trainer.engine, trainer.training.balancing
-    model, sigma = training.result(np.float32)
-    if training.reservoir:
-        training.reservoir.gauge = None
-    atlas = chart(engine, model, drop_anchors(trainer), key)
+    training, engine, state = context.training, context.engine, context.training.modes
+    model = training.result(np.float32)
+    if training.modes.reservoir:
+        training.modes.reservoir.gauge = None
+    atlas = chart(engine, model, drop_anchors(context), key)
     state.work += CHARTING_SWEEPS * sweep_cost(model)
     if atlas.n_territories == 1 and not state.best:  # with an earlier best, it must be scored against that
         return 0.0, False
-    rows = trainer.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
+    rows = context.rows.sample(max(2000, _DATA_CELLS // model.size), training.key)
     units, weights = rows.take(slice(None)), rows.relative_weights
-    states = (units / sigma).astype(np.float32)
+    states = model.visible.states_of(units).astype(np.float32)
     counts = np.bincount(homes := atlas.territory_of(states), weights, atlas.n_territories)
     state.keep_strays(np.asarray(atlas.anchors.hidden), atlas.territory_of(atlas.anchors.visible), counts == 0)
     n_chains = int(np.clip((sweeps / atlas.n_territories / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
     path = Path(int(np.clip(sweeps / n_chains / atlas.n_territories, _LEAST_STEPS, _MOST_STEPS)))
     state.work += n_chains * atlas.n_territories * path.n_steps * sweep_cost(model)
     found = weigh(engine, model, atlas, counts, n_chains, path, key)
-    log_masses = -engine.scorer(model).free_energy(states[:_SCORED_ROWS]) - np.log(sigma).sum()
+    log_masses = -engine.scorer(model).free_energy(states[:_SCORED_ROWS]) - model.visible.log_scale.sum()
     score = np.average(log_masses, weights=weights[:_SCORED_ROWS]) - found.log_partition
     state.note_score(float(score), training.outcome(), may_keep=found.is_sharp and not training.recipe.is_endless)
     if found.lag > 1e-4:
-        training.shift(found.mixture.best_change(moves_weights=found.lag < _MOST_GAIN_BY_WEIGHTS))
-    if training.reservoir and found.is_sharp and np.count_nonzero(counts) > 1:
-        training.reservoir.gauge = Gauge.of(training.learner, units, homes)
+        moves_weights = found.lag < _MOST_GAIN_BY_WEIGHTS and training.learner.mask is None
+        training.shift(found.mixture.best_change(moves_weights))
+    if training.modes.reservoir and found.is_sharp and np.count_nonzero(counts) > 1:
+        training.modes.reservoir.gauge = Gauge.of(training.learner.model, units, homes)
     return found.lag, found.is_sharp
 
 

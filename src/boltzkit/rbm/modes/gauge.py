@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from boltzkit.rbm.update import Learner
+from boltzkit.rbm.model import Model
 
 _ROWS_A_MODE = 24
 
@@ -19,21 +19,18 @@ class Gauge:
     levels: np.ndarray = field(init=False)
 
     @classmethod
-    def of(cls, learner: Learner, units: np.ndarray, homes: np.ndarray) -> "Gauge":
+    def of(cls, model: Model, units: np.ndarray, homes: np.ndarray) -> "Gauge":
         chosen = np.concatenate([np.flatnonzero(homes == home)[:_ROWS_A_MODE] for home in np.unique(homes)])
         members = homes[chosen] == np.unique(homes)[:, None]
         shares = members / members.sum(1, keepdims=True)
         gauge = cls(units[chosen], shares - shares.mean(0))
-        gauge.levels = gauge.averages @ learner.model.free_energy(gauge._states(learner))
+        gauge.levels = gauge.averages @ model.free_energy(model.visible.states_of(gauge.units))
         return gauge
 
-    def correction(self, learner: Learner) -> dict[str, np.ndarray]:
+    def correction(self, model: Model) -> dict[str, np.ndarray]:
         """The least change of the biases that undoes the drift."""
-        model, states = learner.model, self._states(learner)
+        states = model.visible.states_of(self.units)
         drift = self.averages @ model.free_energy(states) - self.levels
         slopes = self.averages @ np.column_stack([states, model.hidden_means(states)])
         visible, hidden = np.split(np.linalg.lstsq(slopes, drift, rcond=0.05)[0], [model.visible.size])
         return {"visible_bias": visible, "hidden_bias": hidden}
-
-    def _states(self, learner: Learner) -> np.ndarray:
-        return self.units * np.exp(-learner.log_sigma)

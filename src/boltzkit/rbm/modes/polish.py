@@ -11,7 +11,7 @@ from boltzkit.rbm.annealing import Path, sweep_cost
 from boltzkit.rbm.atlas import Atlas, bases_of, k_means, nearest
 from boltzkit.rbm.chains import Chains
 from boltzkit.rbm.modes.balance import GAIN_WORTH_ANOTHER_ROUND, weigh
-from boltzkit.rbm.trainer import Trainer
+from boltzkit.rbm.training import Context
 
 _SHARE, _SHARE_OF_TIMED_RUNS = 0.3, 0.02  # of the work of training, a round
 _STRIDES = (1, 2 / 3, 1 / 2, 2 / 5)  # of each round's correction: shrinking strides average the annealing's noise
@@ -21,24 +21,24 @@ _LEAST_CHAINS, _MOST_CHAINS = 100, 400  # a cluster
 _VARIANCE_OF_SLOW_MODELS = 1.0  # of the pilots' log-weights
 
 
-def polish_if_due(trainer: Trainer) -> None:
-    training, model = trainer.training, trainer.training.learner.model
+def polish_if_due(context: Context) -> None:
+    training, model = context.training, context.training.learner.model
     if not (training.finished and training.recipe.balancing and model.visible.is_discrete and model.hidden.is_discrete):
         return
     share = _SHARE_OF_TIMED_RUNS if training.recipe.max_time else _SHARE
     sweeps = share * training.work / sweep_cost(model) / _CLUSTERS
-    if sweeps >= _LEAST_CHAINS * _PILOT_STEPS and len(trainer.rows) >= _LEAST_ROWS:
+    if sweeps >= _LEAST_CHAINS * _PILOT_STEPS and len(context.rows) >= _LEAST_ROWS:
         for turn, stride in enumerate(_STRIDES):
-            key = derive(training.key, "polish", training.updates, turn)
-            if _polish(trainer, sweeps, stride, key) < GAIN_WORTH_ANOTHER_ROUND:
+            key = derive(training.key, "polish", training.clock.updates, turn)
+            if _polish(context, sweeps, stride, key) < GAIN_WORTH_ANOTHER_ROUND:
                 break
 
 
-def _polish(trainer: Trainer, sweeps: float, stride: float, key: int) -> float:
+def _polish(context: Context, sweeps: float, stride: float, key: int) -> float:
     """Spend this many sweeps a cluster, and return the nats a row that the shares were off by."""
-    training, engine = trainer.training, trainer.engine
-    model = training.result(np.float32).model
-    rows = trainer.rows.sample(max(_LEAST_ROWS, _DATA_CELLS // model.size), key)
+    training, engine = context.training, context.engine
+    model = training.result(np.float32)
+    rows = context.rows.sample(max(_LEAST_ROWS, _DATA_CELLS // model.size), key)
     states = rows.take(slice(None)).astype(np.float32)
     centres = k_means(states, generator(key).choice(len(states), _CLUSTERS, replace=False).tolist())
     used, cluster = np.unique(nearest(states, centres), return_inverse=True)

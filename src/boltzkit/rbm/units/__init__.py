@@ -1,13 +1,24 @@
-"""Unit types. Each is an exponential family: p(x | field) ∝ base(x) exp(field · x)."""
+"""Unit types, one exponential family a file. `base.Units` says what a new one must provide."""
 
-from boltzkit.rbm.units.base import Units
+from boltzkit.rbm.units.base import UNIT_TYPES, Parameter, Units
 from boltzkit.rbm.units.bernoulli import Bernoulli
 from boltzkit.rbm.units.categorical import Categorical
-from boltzkit.rbm.units.gaussian import Gaussian
+from boltzkit.rbm.units.double_rectified import DoubleRectified
+from boltzkit.rbm.units.gaussian import Gaussian, StandardNormal
 from boltzkit.rbm.units.layer import Layer
 from boltzkit.rbm.units.rectified import Rectified
 from boltzkit.rbm.units.spin import Spin
 
-HIDDEN_TYPES: dict[str, type[Units]] = {kind.name: kind for kind in (Bernoulli, Spin, Gaussian, Rectified)}
-
-__all__ = ["HIDDEN_TYPES", "Bernoulli", "Categorical", "Gaussian", "Layer", "Rectified", "Spin", "Units"]
+__all__ = [
+    "UNIT_TYPES",
+    "Bernoulli",
+    "Categorical",
+    "DoubleRectified",
+    "Gaussian",
+    "Layer",
+    "Parameter",
+    "Rectified",
+    "Spin",
+    "StandardNormal",
+    "Units",
+]

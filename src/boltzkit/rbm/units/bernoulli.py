@@ -9,7 +9,8 @@ from boltzkit.rbm.units.base import Units
 
 
 class Bernoulli(Units):
-    name = "bernoulli"
+    name, layers = "bernoulli", ("visible", "hidden")
+    first_mean = 0.15
     values = (0.0, 1.0)
 
     def log_partition(self, field: Array) -> Array:

@@ -11,7 +11,7 @@ from boltzkit.rbm.units.base import Levels, Units
 
 
 class Categorical(Units):
-    name = "categorical"
+    name, layers = "categorical", ("visible",)
     values = (0.0, 1.0)
 
     def __init__(self, n_labels: Sequence[int]) -> None:

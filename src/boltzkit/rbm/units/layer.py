@@ -3,32 +3,93 @@
 import functools
 import itertools
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boltzkit.compute.arrays import Array, namespace
+from boltzkit.compute.arrays import Array, dense, namespace
 from boltzkit.compute.random import Random
-from boltzkit.rbm.units.base import Levels, Units
+from boltzkit.rbm.units.base import Levels, Parameter, Units
 
 
-class Layer(Units):
-    """Behaves as one block. It holds at most one continuous block, whose units are `continuous`."""
+class Own(NamedTuple):
+    """One parameter of one block."""
 
-    name = "layer"
+    declaration: Parameter
+    span: slice
+    array: Array
+
+
+class Layer:
+    """Behaves as one block. Continuous blocks must be neighbours, and their units are `continuous`.
+
+    A block's parameter has the type's name before its own, as in "gaussian.log_sigma".
+    """
 
     def __init__(self, *blocks: Units) -> None:
         self.blocks = [block for block in blocks if block.size]
         edges = np.cumsum([0, *(block.size for block in self.blocks)]).tolist()
-        super().__init__(edges[-1])
-        self.spans = [slice(*ends) for ends in itertools.pairwise(edges)]
-        unbounded = (span for block, span in zip(self.blocks, self.spans, strict=True) if not block.values)
-        self.continuous = next(unbounded, slice(0, 0))
+        self.size, self.spans = edges[-1], [slice(*ends) for ends in itertools.pairwise(edges)]
+        self.placed = list(zip(self.blocks, self.spans, strict=True))
+        unbounded = [span for block, span in self.placed if not block.values] or [slice(0, 0)]
+        self.continuous = slice(unbounded[0].start, unbounded[-1].stop)
         self.is_discrete = self.continuous.stop == 0
+        self.own = {
+            f"{block.name}.{name}": Own(declaration, span, block.parameters[name])
+            for block, span in self.placed
+            for name, declaration in block.declared.items()
+        }
+
+    def with_parameters(self, parameters: Mapping[str, Array], prefix: str = "") -> "Layer":
+        """Each is looked up under its name, after the prefix."""
+
+        def renewed(block: Units) -> Units:
+            return block.with_parameters({name: parameters[f"{prefix}{block.name}.{name}"] for name in block.declared})
+
+        return Layer(*map(renewed, self.blocks)) if self.own else self
+
+    @property
+    def is_scaled(self) -> bool:
+        """Whether any unit's state differs from its data."""
+        return any(own.declaration.is_log_scale for own in self.own.values())
+
+    @property
+    def log_scale(self) -> np.ndarray:
+        log_scale = np.zeros(self.size)
+        for declaration, span, array in self.own.values():
+            if declaration.is_log_scale:
+                log_scale[span] = array
+        return log_scale
+
+    @property
+    def scale(self) -> np.ndarray:
+        """What each unit's data is divided by to give its state: σ for a Gaussian unit, and 1 for most others."""
+        return np.asarray(np.exp(self.log_scale))
+
+    def states_of(self, units: Array) -> Array:
+        """Rows of data, divided by `scale`."""
+        if not self.is_scaled:
+            return units
+        xp = namespace(units)
+        factors = xp.ones(self.size, dtype=xp.result_type(units.dtype, xp.float32), device=units.device)
+        for declaration, span, array in self.own.values():
+            if declaration.is_log_scale:
+                factors[span] = xp.exp(-array)
+        return units * factors
+
+    def statistics(self, states: Array) -> dict[str, Array]:
+        return self._by_parameter("statistics", states)
+
+    def mean_statistics(self, fields: Array) -> dict[str, Array]:
+        return self._by_parameter("mean_statistics", fields)
+
+    def _by_parameter(self, method: str, array: Array) -> dict[str, Array]:
+        found = ((block.name, getattr(block, method)(array[..., span])) for block, span in self.placed)
+        return {f"{kind}.{name}": each for kind, named in found for name, each in named.items()}
 
     def _by_block(self, method: str, array: Array, *args: Any) -> Array:
-        pairs = zip(self.blocks, self.spans, strict=True)
-        parts = [getattr(block, method)(array[..., span], *args) for block, span in pairs]
+        parts = [getattr(block, method)(array[..., span], *args) for block, span in self.placed]
         return parts[0] if len(parts) == 1 else namespace(array).concat(parts, axis=-1)
 
     def log_partition(self, field: Array) -> Array:
@@ -46,8 +107,26 @@ class Layer(Units):
     def log_base(self, state: Array) -> Array:
         return self._by_block("log_base", state)
 
+    def total_log_base(self, states: Any) -> Array:
+        """Of each row, which may be sparse. Blocks without a base cost nothing."""
+        return sum(block.log_base(dense(states[:, span])).sum(1) for block, span in self.placed if block.has_base)
+
+    def log_base_at(self, units: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Of numbered units, each at its own value."""
+        found = np.zeros(units.shape, values.dtype)
+        for block, span in self.placed:
+            if block.has_base:
+                inside = (units >= span.start) & (units < span.stop)
+                found[inside] = block.part(units[inside] - span.start).log_base(values[inside])
+        return found
+
+    @property
+    def tail_widths(self) -> np.ndarray:
+        """Of the continuous units."""
+        return np.concatenate([[], *(np.ones(b.size) * b.tail_width for b in self.blocks if not b.values)])
+
     def part(self, chosen: np.ndarray) -> "Layer":
-        return Layer(*(block.part(chosen[span]) for block, span in zip(self.blocks, self.spans, strict=True)))
+        return Layer(*(block.part(chosen[span]) for block, span in self.placed))
 
     @functools.cached_property
     def levels(self) -> Levels:

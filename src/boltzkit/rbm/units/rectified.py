@@ -6,7 +6,8 @@ import numpy as np
 
 from boltzkit.compute.arrays import Array, like, namespace, special
 from boltzkit.compute.random import Random
-from boltzkit.rbm.units.gaussian import Gaussian
+from boltzkit.rbm.units.base import Units
+from boltzkit.rbm.units.gaussian import StandardNormal
 
 _FAR_TAIL = -30.0  # below it the normal distribution function nears underflow, and the tail is exponential
 
@@ -17,8 +18,9 @@ def _exact(field: Array) -> Array:
     return xp.astype(field, xp.float64)
 
 
-class Rectified(Gaussian):
+class Rectified(StandardNormal):
     name = "relu"
+    first_mean, rate_factor = 0.4, 0.4
 
     def log_partition(self, field: Array) -> Array:
         exact = _exact(field)
@@ -36,10 +38,4 @@ class Rectified(Gaussian):
         return like(xp.where(exact < _FAR_TAIL, tail, body).clip(min=0), field)
 
     def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
-        target = np.maximum(mean, 1e-3)
-        low, high = -1 / target, target
-        for _ in range(50):
-            middle = (low + high) / 2
-            below = self.mean(middle) < target
-            low, high = np.where(below, middle, low), np.where(below, high, middle)
-        return low
+        return Units.field_for_mean(self, np.maximum(mean, 1e-3), n_rows)

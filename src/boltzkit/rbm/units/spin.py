@@ -8,7 +8,8 @@ from boltzkit.rbm.units.base import Units
 
 
 class Spin(Units):
-    name = "spin"
+    name, layers = "spin", ("visible", "hidden")
+    first_mean, rate_factor = -0.7, 0.35
     values = (-1.0, 1.0)
 
     def log_partition(self, field: Array) -> Array:
