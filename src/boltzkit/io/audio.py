@@ -11,6 +11,15 @@ from boltzkit.storage import PathLike, replacing
 
 MOST_SAMPLES = 10**9
 """Over three hours of stereo at 44.1 kHz, and about what a WAV file of floats can hold."""
+_BLOCK_FRAMES = 2**16
+_UNKNOWN_LENGTH = 2**63 - 1
+
+
+class _Stream(soundfile.SoundFile):
+    """soundfile seeks after each read if it can, which fails at the end of a FLAC file of unknown length."""
+
+    def seekable(self) -> bool:
+        return False
 
 
 class Recording(NamedTuple):
@@ -29,9 +38,8 @@ def read_audio(path: PathLike) -> Recording:
     """Read any format that libsndfile knows, such as WAV, FLAC, Ogg and MP3."""
     open(path, "rb").close()  # for Python's own errors about missing files and folders
     try:
-        with soundfile.SoundFile(path) as file:
-            _require_room(file.frames * file.channels, str(path))
-            samples, rate = file.read(dtype="float32", always_2d=True), file.samplerate
+        with _Stream(path) as file:
+            samples, rate = _read_samples(file, str(path)), file.samplerate
     except (soundfile.SoundFileError, TypeError) as error:
         reason = getattr(error, "error_string", "It has no header.")
         raise ValueError(f"Cannot read {path} as sound. {reason} WAV, FLAC, Ogg and MP3 all work.") from None
@@ -40,6 +48,17 @@ def read_audio(path: PathLike) -> Recording:
     if not np.isfinite(samples).all():
         raise ValueError(f"{path} has samples that are NaN or infinite.")
     return Recording(samples, rate)
+
+
+def _read_samples(file: _Stream, name: str) -> np.ndarray:
+    if file.frames != _UNKNOWN_LENGTH:
+        _require_room(file.frames * file.channels, name)
+        return np.asarray(file.read(file.frames, "float32", always_2d=True))
+    blocks: list[np.ndarray] = []  # an encoder that writes to a pipe cannot go back to note the length
+    while not blocks or len(blocks[-1]) == _BLOCK_FRAMES:
+        _require_room(len(blocks) * _BLOCK_FRAMES * file.channels, f"The start of {name}")
+        blocks.append(file.read(_BLOCK_FRAMES, "float32", always_2d=True))
+    return np.concatenate(blocks)
 
 
 def write_audio(path: PathLike, recording: Recording) -> None:
