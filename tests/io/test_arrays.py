@@ -77,6 +77,22 @@ def test_stacks_of_images():
     np.testing.assert_array_equal(io.read("x.mat").values, STACK[:, :, :4].reshape(6, -1))
 
 
+def test_images_that_matlab_flattened():
+    letter = np.zeros((6, 4), np.uint8)
+    letter[:, 0] = letter[-1] = 1
+    scipy.io.savemat("x.mat", {"fea": (stored := np.tile(letter.ravel("F"), (5, 1)))})
+    data = io.read("x.mat", order="F", image_shape=(6, 4))
+    assert (data.kind, data.image_shape) == ("images", (6, 4))
+    np.testing.assert_array_equal(data.values.reshape(5, 6, 4), [letter] * 5)
+    np.testing.assert_array_equal(io.read("x.mat").values, stored)
+    with pytest.raises(ValueError, match="not square"):
+        io.read("x.mat", order="F")
+    with pytest.raises(ValueError, match="5 x 5 have 25 values"):
+        io.read("x.mat", order="F", image_shape=(5, 5))
+    sparse.save_npz("square.npz", sparse.csr_array(X))
+    np.testing.assert_array_equal(io.read("square.npz", order="F").values.toarray(), X[:, [0, 2, 1, 3]])
+
+
 def test_records_are_a_table():
     np.save("x.npy", np.array([(b"a", 1.5), (b"b", 2)], [("kind", "S1"), ("size", ">f8")]))
     assert io.read("x.npy").values.to_dict("list") == {"kind": ["a", "b"], "size": [1.5, 2]}

@@ -1,23 +1,14 @@
-import gzip
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
 from boltzkit import io
+from tests.io.samples import saved, strings
 
 
 @pytest.fixture
 def parse(tmp_path):
-    def parse_text(text, name="family.fasta", **options):
-        (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith("gz") else text.encode())
-        return io.read(tmp_path / name, **options)
-
-    return parse_text
-
-
-def strings(data):
-    return ["".join(row) for row in data.values.astype(object).fillna("?").to_numpy()]
+    return lambda text, name="family.fasta", **options: io.read(saved(tmp_path / name, text), **options)
 
 
 @pytest.mark.parametrize("name", ["family.fasta", "family.FA.gz", "family.txt"])

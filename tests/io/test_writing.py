@@ -11,8 +11,8 @@ from scipy import sparse
 
 from boltzkit import io
 
-TABLES = ["csv", "tsv", "txt", "csv.gz", "xlsx", "parquet"]
-EVERY = [*TABLES, "npy", "NPY", "npy.gz", "npz", "mat", "h5"]
+TABLES = ["csv", "tsv", "txt", "csv.gz", "xlsx", "parquet", "jsonl", "jsonl.gz"]
+EVERY = [*TABLES, "npy", "NPY", "npy.gz", "npz", "mat", "h5", "mtx", "mtx.gz"]
 BITS = np.random.default_rng(0).integers(2, size=(7, 5), dtype=np.uint8)
 REALS = np.random.default_rng(0).normal(size=(7, 5))
 REALS[2], REALS[:, 4] = np.nan, np.nan
@@ -86,6 +86,11 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path):
     for name in ("x.json", "x", "x.xlsx.gz", "x.jpg"):
         with pytest.raises(ValueError, match="Cannot tell how to write"):
             io.require_writable(name)
+    for name in ("x.sto", "x.aln", "x.vcf.gz", "x.libsvm", "x.arff"):
+        with pytest.raises(ValueError, match=r"its format is only read\. End the name in \."):
+            io.require_writable(name)
+    with pytest.raises(ValueError, match="JSON cannot hold infinite"):
+        io.write(tmp_path / "x.jsonl", [[np.inf]])
     with pytest.raises(ValueError, match="several arrays"):
         io.write_arrays(tmp_path / "x.csv", {"a": BITS})
     with pytest.raises(ValueError, match="column 'kind' holds labels"):

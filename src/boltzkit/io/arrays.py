@@ -1,8 +1,10 @@
-"""Loads an array from any of the formats that hold them. NumPy's and IDX are read here."""
+"""Loads an array from any of the formats that hold them, and writes it back. NumPy's and IDX are handled here."""
 
 import contextlib
 import functools
+import io
 import math
+import shutil
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,11 +15,15 @@ import numpy as np
 from scipy import sparse
 
 from boltzkit.io import limits
+from boltzkit.io.array_rows import fill
 from boltzkit.io.csr import checked_csr
+from boltzkit.io.data import Fills
 from boltzkit.io.errors import Refusal, parsing
-from boltzkit.io.hdf5 import open_hdf5
+from boltzkit.io.formats import is_gzipped
+from boltzkit.io.hdf5 import copy_hdf5, open_hdf5
 from boltzkit.io.keys import Loaders, choose_key, require_no_key
-from boltzkit.io.matlab import open_mat
+from boltzkit.io.matlab import copy_mat, open_mat
+from boltzkit.io.rewriting import open_draft
 from boltzkit.io.text import open_bytes
 
 KINDS = {
@@ -49,6 +55,17 @@ def load(path: Path, form: str, key: str | None, prefer: str | None) -> tuple[An
                 return loaders[""](), None
             key = choose_key(loaders, key, prefer, "array")
             return loaders[key](), key
+
+
+def write_back(source: Path, form: str, key: str | None, draft: Path, fills: Fills) -> None:
+    """The array keeps its name, shape and type, and all that the file holds beside it is copied."""
+    values = load(source, form, key, None)[0]
+    fill(values, form, fills)
+    if form == "npy":
+        with open_draft(draft, is_gzipped(source)) as file:
+            np.save(file, values, allow_pickle=False)
+    else:
+        {"npz": _copy_npz, "mat": copy_mat, "hdf5": copy_hdf5}[form](source, draft, key or "", values)
 
 
 def npy_header(file: IO[bytes]) -> Header:
@@ -93,3 +110,19 @@ def _npz(path: Path) -> Iterator[Loaders]:
         names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
         is_sparse = {"format", "shape", "data"} <= set(names)
         yield {"": matrix} if is_sparse else {name: functools.partial(member, name) for name in names}
+
+
+def _copy_npz(source: Path, draft: Path, key: str, values: Any) -> None:
+    """With `values` in place of the array `key`, or of the members that make up a sparse matrix."""
+    changed = io.BytesIO()
+    if sparse.issparse(values):
+        sparse.save_npz(changed, values.asformat(sparse.load_npz(source).format), compressed=False)
+    else:
+        with zipfile.ZipFile(changed, "w") as archive, archive.open(f"{key}.npy", "w", force_zip64=True) as member:
+            np.save(member, values, allow_pickle=False)
+    with zipfile.ZipFile(source) as old, zipfile.ZipFile(changed) as new, zipfile.ZipFile(draft, "w") as copy:
+        copy.comment = old.comment
+        for item in old.infolist():
+            origin = new if item.filename in new.namelist() else old
+            with origin.open(item.filename) as content, copy.open(item, "w", force_zip64=True) as member:
+                shutil.copyfileobj(content, member)

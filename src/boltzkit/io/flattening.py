@@ -29,6 +29,9 @@ class Flattening:
         is_image = len(image) == 2 or image[2:] == (3,)
         return cls((shape[0], width), image if is_image else None, channels_first)
 
+    def channels_last(self, values: np.ndarray) -> np.ndarray:
+        return np.moveaxis(values, 1, -1) if self.channels_first else values
+
     def apply(self, values: np.ndarray) -> np.ndarray:
-        values = np.moveaxis(values, 1, -1) if self.channels_first else values
+        values = self.channels_last(values)
         return np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(len(values), self.shape[1])

@@ -1,7 +1,8 @@
-"""Lists and loads the arrays of HDF5 files, MATLAB's among them."""
+"""Lists, loads and replaces the arrays of HDF5 files, MATLAB's among them."""
 
 import contextlib
 import functools
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -62,3 +63,19 @@ def _hdf5_values(item: Any) -> Any:
     if values.dtype.names == ("real", "imag"):
         values = values["real"] + 1j * values["imag"]
     return values.T if "MATLAB_class" in item.attrs else values  # MATLAB stores columns first
+
+
+def copy_hdf5(source: Path, draft: Path, key: str, values: Any) -> None:
+    """With `values` written into the data set `key`, which so keeps its type, chunks and attributes."""
+    shutil.copyfile(source, draft)
+    with library_for("hdf5").File(draft, "r+") as file:
+        item = file[key]
+        if sparse.issparse(values):
+            by_column = values.tocsc()
+            parts = {f"{key}/data": by_column.data, f"{key}/ir": by_column.indices} if values.nnz else {}
+        else:
+            parts = {key: values.T if "MATLAB_class" in item.attrs else values}
+        for name, part in parts.items():
+            if file[name].is_virtual:  # writing to it would change those files
+                raise Refusal(f"The values of {key!r} lie in other files. Write the result in another format.")
+            file[name][...] = part

@@ -1,6 +1,6 @@
-"""Reads a file in the format that its name says."""
+"""Reads a file in the format that its name or its head says."""
 
-import re
+import functools
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -9,31 +9,34 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from boltzkit.io import arrays, limits, matching
+from boltzkit.io import alignments, arrays, limits, matching, matrix_market
+from boltzkit.io.arff import read_arff
+from boltzkit.io.array_rows import as_images, as_rows
 from boltzkit.io.cells import respell
 from boltzkit.io.data import Data, Hints, Like
 from boltzkit.io.errors import Refusal, naming, quoted
-from boltzkit.io.flattening import Flattening
+from boltzkit.io.fasta import read_fasta
 from boltzkit.io.formats import format_of, is_gzipped
 from boltzkit.io.images import read_images
+from boltzkit.io.json_lines import read_json_lines
 from boltzkit.io.keys import require_no_key
+from boltzkit.io.libsvm import read_libsvm
 from boltzkit.io.parquet import read_parquet
 from boltzkit.io.records import named_separator
-from boltzkit.io.sequences import read_fasta
+from boltzkit.io.signatures import sniff_format
 from boltzkit.io.tabular import read_delimited, read_delimited_numbers, read_sheet
 from boltzkit.io.text import read_text
+from boltzkit.io.vcf import read_vcf
 from boltzkit.storage import PathLike
 
-_TEXT_FORMATS = ("csv", "tsv", "txt", None)
+_DELIMITED = ("csv", "tsv", "txt", None)
+_ALIGNMENTS = {"stockholm": alignments.read_stockholm, "clustal": alignments.read_clustal, "aln": alignments.read_plain}
 _REFUSED = {
     "pickle": "A pickle could run code, so it is not opened. Save the data as .npy, CSV or Parquet.",
-    "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat, HDF5 or FASTA.",
+    "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat, HDF5, FASTA or VCF.",
+    "json": "JSON is read only as JSON Lines, with one record a line. Save the data so, or as CSV.",
     **dict.fromkeys(("png", "picture"), "It is one image. Give the folder that holds the images."),
 }
-_FOREIGN_TEXT = re.compile(
-    r"(?P<Clustal>CLUSTAL\b)|(?P<Stockholm># STOCKHOLM \d)|(?P<MatrixMarket>%%MatrixMarket)"
-    r"|(?P<Weka>(?:%.*+\n|\n)*+(?i:@relation) )|(?P<LIBSVM>(?:[-+]?[\d.]++(?: [1-9]\d*+:[-+.\deE]++){2,}+ *+\n){2})"
-)
 
 
 def read(
@@ -47,13 +50,16 @@ def read(
     decimal: str | None = None,
     labels: Collection[Any] = (),
     encoding: str | None = None,
+    image_shape: tuple[int, ...] | None = None,
+    order: str = "C",
+    zero_based: bool | None = None,
 ) -> Data:
-    """Read a table, an array, an alignment or a folder of images, one sample a row.
+    """Read a table, an array, an alignment, genotypes or a folder of images, one sample a row.
 
     Parameters
     ----------
     path : path
-        Its suffix gives the format; an unknown one means delimited text.
+        Its suffix gives the format. Other text is recognised by its first lines, or else is delimited.
     key : str, optional
         The array, sheet or subfolder to read.
     prefer : str
@@ -70,6 +76,13 @@ def read(
         Columns of text or a sheet to read as labels, even if they look like numbers.
     encoding : str, optional
         Such as "cp1250", for text that is not Unicode and is guessed wrongly.
+    image_shape : (height, width) or (height, width, 3), optional
+        If an array's rows are flattened images.
+    order : {"C", "F"}
+        Whether their pixels run row by row, or column by column as MATLAB flattens them. They are returned row by
+        row. "F" needs `image_shape`, unless the images are square.
+    zero_based : bool, optional
+        Whether LIBSVM's indices start at 0. By default they do if the file has that index.
 
     Returns
     -------
@@ -82,11 +95,16 @@ def read(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
+    if order not in ("C", "F"):
+        raise ValueError(f"The order must be 'C' (row by row) or 'F' (column by column), not {order!r}.")
     hints = Hints(like, header, separator and named_separator(separator), decimal, labels, encoding)
     path = Path(path)
     with naming(path):
-        data = read_images(path, key, prefer, like) if path.is_dir() else _read_file(path, key, prefer, hints)
-        return replace(matching.select(data, like), source=path.name or str(path))
+        if path.is_dir():
+            data = read_images(path, key, prefer, like)
+        else:
+            data = _read_file(path, _checked_format(path, key, separator), key, prefer, hints, zero_based)
+        return replace(matching.select(as_images(data, image_shape, order), like), source=path.name or str(path))
 
 
 def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, str | None]:
@@ -99,10 +117,12 @@ def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, s
         form = _checked_format(path, key)
         if form in arrays.KINDS:
             values, key = arrays.load(path, form, key, None)
-        elif form in _TEXT_FORMATS:
+        elif form == "mtx":
+            values = matrix_market.load_matrix(read_text(path, None)[0])
+        elif form in _DELIMITED:
             values = read_delimited_numbers(path, form)
         else:
-            data = _read_file(path, key, None, Hints())
+            data = _read_file(path, form, key, None, Hints())
             values, key = data.values, data.key
         return as_numbers(values), key
 
@@ -110,9 +130,11 @@ def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, s
 def as_numbers(values: Any) -> np.ndarray:
     """A dense array of numbers, from an array, a sparse matrix or a DataFrame."""
     if isinstance(values, pd.DataFrame):
-        if texts := [name for name, dtype in values.dtypes.items() if dtype.kind not in "buifc"]:
+        # Categories may be numbers, as genotypes are.
+        dtypes = [each.categories.dtype if isinstance(each, pd.CategoricalDtype) else each for each in values.dtypes]
+        if texts := [name for name, dtype in zip(values.columns, dtypes, strict=True) if dtype.kind not in "buifc"]:
             raise Refusal(f"Only numbers will do here, but column {quoted(texts[0])} holds labels.")
-        dtype = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in values.dtypes})
+        dtype = np.result_type(*{getattr(dtype, "numpy_dtype", dtype) for dtype in dtypes})
         has_gaps = values.isna().to_numpy().any()
         values = (
             values.to_numpy(np.result_type(dtype, np.float32), na_value=np.nan) if has_gaps else values.to_numpy(dtype)
@@ -125,9 +147,11 @@ def as_numbers(values: Any) -> np.ndarray:
     return np.asarray(values, values.dtype.newbyteorder("="))
 
 
-def _checked_format(path: Path, key: str | None) -> str | None:
+def _checked_format(path: Path, key: str | None, separator: str | None = None) -> str | None:
     path.open("rb").close()  # for Python's own errors about missing files and folders
     form = format_of(path)
+    if path.is_file() and not (separator and form in _DELIMITED):
+        form = _recognised(path, form)
     if form in _REFUSED:
         raise Refusal(_REFUSED[form])
     if not path.is_file():
@@ -141,53 +165,47 @@ def _checked_format(path: Path, key: str | None) -> str | None:
     return form
 
 
-def _read_file(path: Path, key: str | None, prefer: str | None, hints: Hints) -> Data:
-    form = _checked_format(path, key)
-    if form in arrays.KINDS:
-        values, key = arrays.load(path, form, key, prefer)
-        return _with_known_labels(replace(_as_rows(values, form), key=key), hints.like)
-    if form == "parquet":
-        return _with_known_labels(read_parquet(path), hints.like)
+def _recognised(path: Path, named: str | None) -> str | None:
+    """The format that the file's head shows, where its name leaves that open."""
+    if named in _DELIMITED:
+        found = sniff_format(path)
+        return named if found is None or (found == "fasta" and named in ("csv", "tsv")) else found
+    return (sniff_format(path) or named) if named in ("json", "fasta", *_ALIGNMENTS) else named
+
+
+def _read_file(
+    path: Path, form: str | None, key: str | None, prefer: str | None, hints: Hints, zero_based: bool | None = None
+) -> Data:
+    if form in _DELIMITED:
+        return read_delimited(path, form, hints)
     if form == "xlsx":
         return read_sheet(path, key, prefer, hints)
-    text = read_text(path, hints.encoding)[0]
-    if form in ("fasta", "a2m") or (form in ("txt", None) and re.match(r"\s*>.*\n[A-Za-z.-]+ *\n", text)):
-        return read_fasta(text, hints.like, has_insertions=form == "a2m")
-    if not hints.separator and (foreign := _FOREIGN_TEXT.match(text)):
-        raise Refusal(f"It looks like a {foreign.lastgroup} file. {_REFUSED['foreign']}")
-    return read_delimited(path, form, hints)
+    if form in arrays.KINDS:
+        values, key = arrays.load(path, form, key, prefer)
+        write_back = None if form == "idx" else functools.partial(arrays.write_back, path, form, key)
+        data = replace(as_rows(values, form), key=key, write_back=write_back)
+    elif form == "parquet":
+        data = read_parquet(path)
+    else:
+        text, notes = read_text(path, hints.encoding)
+        data = _read_text(path, form, text, hints, zero_based)
+        data = replace(data, notes=notes + data.notes)
+    return data if data.kind == "sequences" else _with_known_labels(data, hints.like)
 
 
-def _as_rows(values: Any, form: str | None) -> Data:
-    if values.dtype.kind == "c":
-        raise Refusal("It holds complex numbers. Save their magnitudes, or their real and imaginary parts.")
-    if values.dtype.names and values.ndim == 1 and all(values.dtype[name].shape == () for name in values.dtype.names):
-        Flattening.of((len(values), len(values.dtype.names)))
-        return Data(
-            pd.DataFrame({name: _native(values[name]) for name in values.dtype.names}), "table", has_header=True
-        )
-    notes = []
-    if form == "mat" and values.ndim > 2 and values.shape[0] == values.shape[1] != values.shape[-1]:
-        values, notes = np.moveaxis(values, -1, 0), ["the last axis counts the images"]
-    rows = Flattening.of(values.shape)
-    if not isinstance(values, np.ndarray):
-        return Data(values, "array", notes=["sparse"])
-    if values.dtype.kind not in "buif":
-        return Data(pd.DataFrame(rows.apply(_native(values))), "table")
-    notes += ["moved the colour channels last"] * (rows.channels_first and values.shape[1] == 3)
-    return Data(
-        rows.apply(values), "images" if rows.image_shape else "array", image_shape=rows.image_shape, notes=notes
-    )
-
-
-def _native(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "S":
-        return np.char.decode(values, "utf-8", "backslashreplace")
-    if values.dtype.kind == "V" or (
-        values.dtype == object and not all(isinstance(x, str | bytes) for x in values.flat)
-    ):
-        raise Refusal(f"Its array holds {values.dtype}, which is neither numbers nor labels.")
-    return values.astype(values.dtype.newbyteorder("="))
+def _read_text(path: Path, form: str | None, text: str, hints: Hints, zero_based: bool | None) -> Data:
+    if form in ("fasta", "a2m"):
+        return read_fasta(path, text, hints.like, has_insertions=form == "a2m")
+    if form in _ALIGNMENTS:
+        return _ALIGNMENTS[form](text, hints.like)
+    if form == "vcf":
+        return read_vcf(text, hints.like)
+    if form == "libsvm":
+        return read_libsvm(text, hints.like, zero_based)
+    if form == "mtx":
+        data = as_rows(matrix_market.load_matrix(text), form)
+        return replace(data, write_back=functools.partial(matrix_market.write_back, path))
+    return read_arff(text) if form == "arff" else read_json_lines(path, text, hints)
 
 
 def _with_known_labels(data: Data, like: Like | None) -> Data:

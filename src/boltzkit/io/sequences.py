@@ -1,8 +1,8 @@
-"""Aligned FASTA, and the weights that even out a family of sequences."""
+"""Aligned sequences as a table of sites, and the weights that even out a family of them."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,15 +15,31 @@ from boltzkit.io.errors import Refusal, counted, quoted
 
 PROTEIN, DNA, RNA = "ACDEFGHIKLMNPQRSTVWY-", "ACGT-", "ACGU-"
 _NUCLEOTIDE_CODES = "ACGTUNRYKMSWBDHVX-?"
-_SPACE = str.maketrans("", "", " \t\n\xa0")
+_CANONICAL = np.frombuffer(bytes(range(256)).upper().translate(bytes.maketrans(b".~", b"--")), np.uint8)
 
 
-def read_fasta(text: str, like: Like | None, has_insertions: bool) -> Data:
-    """In A2M and A3M, lower case and dots are insertions, which lie outside the alignment."""
-    names, sequences = _records(text)
-    if has_insertions:
-        sequences = [re.sub("[a-z.]+", "", sequence) for sequence in sequences]
-    letters = _aligned(names, sequences)
+def aligned_letters(names: list[str] | None, sequences: Sequence[str], line_of: Callable[[int], int]) -> np.ndarray:
+    """The letters as bytes, with a row for each sequence. `line_of` gives the line on which a row starts."""
+
+    def place(row: int) -> str:
+        return f"Line {line_of(row):,}: " + (f"sequence {quoted(names[row])}" if names else "the sequence")
+
+    length = Counter(map(len, sequences)).most_common(1)[0][0]
+    for row, sequence in enumerate(sequences):
+        if not sequence or len(sequence) != length:
+            others = f", and most have {length:,}. Align them first" if length else ""
+            raise Refusal(f"{place(row)} has {counted(len(sequence), 'site')}{others}.")
+    limits.check_columns(length)
+    joined = "".join(sequences)
+    if odd := re.search(r"[^A-Za-z.~*?-]", joined):
+        row, site = divmod(odd.start(), length)
+        raise Refusal(f"{place(row)} has {odd[0]!r} at site {site + 1:,}, which is not a residue.")
+    return np.frombuffer(joined.encode(), np.uint8).reshape(-1, length)
+
+
+def as_sites(letters: np.ndarray, names: list[str] | None, like: Like | None, notes: list[str]) -> Data:
+    """A categorical column for each site."""
+    letters = _CANONICAL[letters]
     if like is not None and len(like) != letters.shape[1]:
         raise Refusal(f"Its sequences have {counted(letters.shape[1], 'site')} and the model has {len(like):,}.")
     alphabet = _alphabet(letters, like)
@@ -34,32 +50,10 @@ def read_fasta(text: str, like: Like | None, has_insertions: bool) -> Data:
     codes, dtype = code_of[letters], pd.CategoricalDtype(list(alphabet))
     sites = list(like or (f"site{at + 1}" for at in range(codes.shape[1])))
     columns = (pd.Categorical.from_codes(column, dtype=dtype) for column in np.ascontiguousarray(codes.T))
-    notes = [f"aligned {({PROTEIN: 'protein', DNA: 'DNA', RNA: 'RNA'})[alphabet]} sequences"]
+    notes = [f"aligned {({PROTEIN: 'protein', DNA: 'DNA', RNA: 'RNA'})[alphabet]} sequences", *notes]
     if len(unknown := letters[codes < 0]):
         notes.append(f"read {', '.join(map(chr, np.unique(unknown)))} as missing ({counted(len(unknown), 'letter')})")
     return Data(pd.DataFrame(dict(zip(sites, columns, strict=True))), "sequences", None, None, names, True, notes)
-
-
-def _records(text: str) -> tuple[list[str], list[str]]:
-    before, *entries = re.split(r"\n[ \t]*>", re.sub(r"\n[;#].*", "", "\n" + text))
-    if before.strip() or not entries:
-        raise Refusal("It is not FASTA: it must start with a line such as >name.")
-    parts = [entry.partition("\n") for entry in entries]
-    return [name.strip() for name, _, _ in parts], [rest.translate(_SPACE).removesuffix("*") for _, _, rest in parts]
-
-
-def _aligned(names: list[str], sequences: list[str]) -> np.ndarray:
-    length = Counter(map(len, sequences)).most_common(1)[0][0]
-    for name, sequence in zip(names, sequences, strict=True):
-        if not sequence or len(sequence) != length:
-            others = f", and most have {length:,}. Align them first" if length else ""
-            raise Refusal(f"Sequence {quoted(name)} has {counted(len(sequence), 'site')}{others}.")
-    limits.check_columns(length)
-    joined = "".join(sequences)
-    if odd := re.search(r"[^A-Za-z.~*?-]", joined):
-        row, site = divmod(odd.start(), length)
-        raise Refusal(f"Sequence {quoted(names[row])} has {odd[0]!r} at site {site + 1:,}, which is not a residue.")
-    return np.frombuffer(joined.encode().upper().translate(bytes.maketrans(b".~", b"--")), np.uint8).reshape(-1, length)
 
 
 def _alphabet(letters: np.ndarray, like: Like | None) -> str:
@@ -74,16 +68,6 @@ def _alphabet(letters: np.ndarray, like: Like | None) -> str:
     if alphabet != PROTEIN and not nucleic:
         raise Refusal("It holds proteins, and the model was fitted to nucleotides.")
     return alphabet
-
-
-def fasta_text(frame: pd.DataFrame, names: Sequence[str] | None) -> str:
-    cells = frame.to_numpy(object, na_value=None)
-    letters = set(pd.unique(cells.ravel())) - {None}
-    if odd := [cell for cell in letters if not (isinstance(cell, str) and re.fullmatch("[A-Za-z*.-]", cell))]:
-        raise Refusal(f"FASTA holds one letter a column, and this has {quoted(odd[0])}. Use .csv.")
-    cells = np.where(pd.isna(cells), "N" if letters <= set(DNA + RNA) else "X", cells)
-    names = names or [f"sequence{at + 1}" for at in range(len(frame))]
-    return "".join(f">{' '.join(name.splitlines())}\n{''.join(row)}\n" for name, row in zip(names, cells, strict=True))
 
 
 def sequence_weights(values: Any, identity: float = 0.8, *, n_jobs: int | None = None) -> np.ndarray:

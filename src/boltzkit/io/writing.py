@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import gzip
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,21 +13,30 @@ import pandas as pd
 
 from boltzkit.io import spelling
 from boltzkit.io.errors import Refusal, naming
+from boltzkit.io.fasta import fasta_text
 from boltzkit.io.formats import format_of, is_gzipped, library_for
+from boltzkit.io.json_lines import save_json_lines
+from boltzkit.io.matrix_market import save_matrix
 from boltzkit.io.reading import as_numbers
-from boltzkit.io.sequences import fasta_text
+from boltzkit.io.rewriting import open_draft
 from boltzkit.io.tiles import tile
 from boltzkit.io.workbook import write_sheet
 from boltzkit.storage import PathLike, replacing
 
-_STREAMS = ("csv", "tsv", "txt", "fasta", "npy")
+_STREAMS = ("csv", "tsv", "txt", "jsonl", "fasta", "a2m", "npy", "mtx")
 _ARCHIVES = ("npz", "mat", "hdf5")
+_ONLY_READ = {
+    **dict.fromkeys(("stockholm", "clustal", "aln"), ".fasta"),
+    **dict.fromkeys(("vcf", "arff"), ".csv or .parquet"),
+    "libsvm": ".mtx or .npz",
+    "idx": ".npy",
+}
 _BLOCK_CELLS = 4_000_000
 _LEAST_PICTURE_SIDE = 512
 
 
 def require_writable(path: PathLike, *, several: bool = False) -> None:
-    """Refuse, before any work, an unknown suffix or a format whose library is not installed.
+    """Refuse, before any work, an unknown suffix, or a format that is only read or lacks its library.
 
     With `several`, the format must also hold named arrays, as `write_arrays` needs.
     """
@@ -36,11 +44,13 @@ def require_writable(path: PathLike, *, several: bool = False) -> None:
     form = format_of(path)
     if several and (form not in _ARCHIVES or is_gzipped(path)):
         raise ValueError(f"Cannot write several arrays to {path}: end the name in .npz, .mat or .h5.")
+    if form in _ONLY_READ:
+        raise ValueError(f"Cannot write {path}: its format is only read. End the name in {_ONLY_READ[form]}.")
     known = _STREAMS if is_gzipped(path) else (*_STREAMS, *_ARCHIVES, "xlsx", "parquet", "png")
     if form is None or form not in known or path.suffix.lower() == ".xlsm":
         raise ValueError(
-            f"Cannot tell how to write {path}: end the name in .csv, .tsv, .txt, .fasta or .npy (each may add .gz), "
-            "or .xlsx, .parquet, .npz, .mat, .h5 or .png."
+            f"Cannot tell how to write {path}: end the name in .csv, .tsv, .txt, .jsonl, .fasta, .npy or .mtx "
+            "(each may add .gz), or .xlsx, .parquet, .npz, .mat, .h5 or .png."
         )
     library_for(form)
 
@@ -65,7 +75,8 @@ def write(
     row_names : sequence of str, optional
         The names in FASTA, the index in Parquet, and with `header` an unnamed first column in text and sheets.
     header : bool
-        Whether text and sheets start with column names. An array has them (0, 1, ...) only with `row_names`.
+        Whether text and sheets start with column names, and JSON Lines has objects, not lists. An array has names
+        (0, 1, ...) only with `row_names`.
     """
     require_writable(path)
     form, zipped = format_of(Path(path)), is_gzipped(Path(path))
@@ -76,7 +87,7 @@ def write(
     header = header and (isinstance(values, pd.DataFrame) or names is not None)
     with _draft_of(path) as draft:
         if form in _STREAMS:
-            with _open(draft, zipped) as file:
+            with open_draft(draft, zipped) as file:
                 _write_stream(file, form, values, names, header)
         elif form == "npz" and hasattr(values, "tocsr"):
             from scipy import sparse
@@ -112,17 +123,15 @@ def _draft_of(path: PathLike) -> Iterator[Path]:
             raise OSError(error.errno, error.strerror or f"Writing failed ({error})", str(path)) from None
 
 
-@contextlib.contextmanager
-def _open(draft: Path, zipped: bool) -> Iterator[Any]:
-    # Without the draft's name and the time inside, equal results make equal files.
-    with draft.open("wb") as file, gzip.GzipFile("", "wb", 6, file, 0) if zipped else file as stream:
-        yield stream
-
-
 def _write_stream(file: IO[bytes], form: str, values: Any, names: list[str] | None, header: bool) -> None:
     if form == "npy":
         np.save(file, as_numbers(values), allow_pickle=False)
-    elif form == "fasta":
+    elif form == "mtx":
+        is_sparse = hasattr(values, "tocsr")
+        save_matrix(file, values if is_sparse else as_numbers(values).reshape(len(values), -1))
+    elif form == "jsonl":
+        save_json_lines(file, _with_names(_frame(values), names) if header else _frame(values), header)
+    elif form in ("fasta", "a2m"):
         file.write(fasta_text(_frame(values), names).encode())
     elif header or isinstance(values, pd.DataFrame) or values.dtype.kind not in "buif":
         _write_table(file, "," if form == "csv" else "\t", _frame(values), names, header)
