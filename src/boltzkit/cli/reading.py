@@ -11,7 +11,9 @@ from typer import Argument, Option
 from boltzkit.cli.common import Key
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model's file, as `train` writes it.")]
-DataPath = Annotated[Path, Argument(metavar="DATA", help="A table, an array, an alignment or a folder of images.")]
+DataPath = Annotated[
+    Path, Argument(metavar="DATA", help="A table, an array, an alignment, a VCF or a folder of images.")
+]
 SkipUnseen = Annotated[bool, Option("--skip-unseen", help="Count labels that training did not see as missing.")]
 
 
@@ -23,6 +25,14 @@ class Reading(NamedTuple):
     separator: Annotated[str | None, Option(help="One character, tab or space; detected by default.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, . or , ; detected by default.")] = None
     encoding: Annotated[str | None, Option(help="Of text, such as cp1250; detected by default.")] = None
+    order: Annotated[
+        str | None, Option(help="Of the pixels in flattened images: C, row by row, or F, as MATLAB flattens them.")
+    ] = None
+    image_shape: str | None = None
+    """No option of its own: `train` has one, and the other commands take the model's shape."""
+
+
+_OPTIONS = {name: each for name, each in inspect.signature(Reading).parameters.items() if name != "image_shape"}
 
 
 def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
@@ -30,8 +40,9 @@ def reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
-        command(reading=Reading(*map(options.pop, Reading._fields)), **options)
+        given = {name: options.pop(name) for name in _OPTIONS}
+        command(reading=Reading(**given, image_shape=options.get("image_shape")), **options)
 
     own = [each for name, each in inspect.signature(command).parameters.items() if name != "reading"]
-    run.__signature__ = inspect.Signature([*own, *inspect.signature(Reading).parameters.values()])  # type: ignore[attr-defined]
+    run.__signature__ = inspect.Signature([*own, *_OPTIONS.values()])  # type: ignore[attr-defined]
     return run

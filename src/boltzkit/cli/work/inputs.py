@@ -5,7 +5,7 @@ import functools
 import hashlib
 import re
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,8 @@ from boltzkit.compute.arrays import dense
 from boltzkit.io import matching
 from boltzkit.io.cells import respell
 from boltzkit.io.errors import counted, naming
+from boltzkit.io.formats import format_of
+from boltzkit.io.libsvm import FIRST_INDEX_NOTES
 from boltzkit.rbm import stream
 from boltzkit.rbm.columns.table import Table
 from boltzkit.rbm.diagnostics.overlap import row_hashes
@@ -36,13 +38,18 @@ class Schema:
     types: Mapping[Any, str]
     labels: Mapping[Any, list[Any]]
     pixel_scale: int = 1
+    conventions: Mapping[str, Any] = field(default_factory=dict)
+    """As `Input.conventions`, of the training file."""
+    image_shape: tuple[int, ...] | None = None
 
     @classmethod
     def of(cls, model: Any) -> "Schema":
         if hasattr(model, "rbm_"):  # a classifier, whose last column is the label
             return cls(dict(list(model.rbm_.visible_.items())[:-1]), dict(list(model.rbm_.labels_.items())[:-1]))
         if hasattr(model, "visible_"):
-            return cls(model.visible_, model.labels_, model.notes_.get("pixel_scale", 1))
+            notes = model.notes_
+            layout = notes.get("pixel_scale", 1), notes.get("conventions", {}), notes.get("image_shape")
+            return cls(model.visible_, model.labels_, *layout)
         names = list(getattr(model, "feature_names_in_", range(model.n_features_in_)))
         return cls(dict.fromkeys(names, "number"), {})
 
@@ -67,6 +74,8 @@ class Input:
     pixel_scale: int = 1
     gave_schema: bool = False
     """Whether the schema was drawn from this file, which then needs no matching."""
+    conventions: Mapping[str, Any] = field(default_factory=dict)
+    """What placed this file's columns, and a later file would not show: its order of pixels, or its first index."""
 
     @property
     def is_streamed(self) -> bool:
@@ -165,17 +174,36 @@ def open_input(
     may_stream: bool = True,
 ) -> Input:
     """Read a file, and say what it holds."""
-    source = io.open_rows(path, key=reading.key, prefer=prefer) if may_stream else None
+    options = reading._asdict() | _layout(path, reading, schema)
+    source = io.open_rows(path, key=reading.key, prefer=prefer) if may_stream and options["order"] == "C" else None
     if source is not None and stream.is_large(source):
         is_table = isinstance(source[0:0], pd.DataFrame)
         kind = "table" if is_table else "images" if source.image_shape else "array"
         notes = ["too large to load, so it is read in pieces"]
         data = io.Data(source, kind, source.key, source.image_shape, None, is_table, notes, path.name)
     else:
-        data = io.read(path, prefer=prefer, like=schema.like if schema else None, labels=labels, **reading._asdict())
+        data = io.read(path, prefer=prefer, like=schema.like if schema else None, labels=labels, **options)
     say(f"Read {data.description}.")
-    found = Input(path, data)
-    return found if schema is None else _fitted_to(found, schema)
+    found = Input(path, data, conventions=_conventions(path, data, options["order"]))
+    if schema is not None:
+        return _fitted_to(found, schema)
+    shape = reading.image_shape
+    if shape and not reading.order and pixels.look_column_major(found.glimpse(), pixels.parse_shape(shape)):
+        say("The pixels seem to run column by column, as MATLAB flattens images. If so, pass --order F.")
+    return found
+
+
+def _conventions(path: Path, data: io.Data, order: str) -> dict[str, Any]:
+    zero_based = next((FIRST_INDEX_NOTES[note] for note in data.notes if note in FIRST_INDEX_NOTES), None)
+    return {"zero_based": zero_based, "column_major_format": (format_of(path) or "txt") if order == "F" else None}
+
+
+def _layout(path: Path, reading: Reading, schema: Schema | None) -> dict[str, Any]:
+    """The options of `read` that place the columns. A file in the training file's format is read as that was."""
+    known = schema.conventions if schema else {}
+    order = (reading.order or ("F" if known.get("column_major_format") == (format_of(path) or "txt") else "C")).upper()
+    shape = pixels.parse_shape(reading.image_shape) if reading.image_shape else schema and schema.image_shape
+    return {"order": order, "image_shape": shape if order == "F" else None, "zero_based": known.get("zero_based")}
 
 
 def other_split(found: Input, *splits: str) -> str | None:

@@ -1,6 +1,7 @@
-"""Grey images: which units suit them, and the scale between their files and the model."""
+"""Grey images: their shape, which units suit them, and the scale between their files and the model."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,24 @@ import pandas as pd
 _WHITE = 255
 _NEAR_AN_END, _MOSTLY = 0.15, 0.8
 _LEAST_PIXELS = 256
+_CLEARLY_SMOOTHER = 0.9
+
+
+def parse_shape(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d+[x,]\d+([x,]3)?", text):
+        raise ValueError(f"--image-shape must be like 28x20 (height, then width) or 32x32x3, not {text!r}.")
+    return tuple(map(int, re.split("[x,]", text)))
+
+
+def look_column_major(rows: Any, shape: tuple[int, ...]) -> bool:
+    """Whether neighbouring pixels are more alike in that order. Square grey images are only mirrored by it."""
+
+    def roughness(order: Any) -> float:
+        images = rows.astype(float).reshape(len(rows), *shape, order=order)
+        return float(sum(np.nansum(np.abs(np.diff(images, axis=axis))) for axis in (1, 2)))
+
+    fits = isinstance(rows, np.ndarray) and rows.shape[1] == math.prod(shape)
+    return fits and roughness("F") < _CLEARLY_SMOOTHER * roughness("C")
 
 
 def cells_of(rows: Any, types: dict[str, str]) -> Any:
