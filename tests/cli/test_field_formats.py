@@ -35,6 +35,8 @@ def test_vcf(shell, bits, no_drawing):
     assert list(io.read("new.jsonl").values) == list(filled.values)
     shell("report m x.vcf --samples 50")
     assert "only read" in shell.refusal("impute m x.vcf -o out.vcf.gz")
+    Path("unphased.vcf").write_text(Path("x.vcf").read_text().replace("|", "/"))
+    assert "Haplotypes are needed" in shell.refusal("evaluate m unphased.vcf")
 
 
 def test_libsvm_labels_come_out_beside_the_results(shell):

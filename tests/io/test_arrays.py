@@ -85,6 +85,8 @@ def test_images_that_matlab_flattened():
     assert (data.kind, data.image_shape) == ("images", (6, 4))
     np.testing.assert_array_equal(data.values.reshape(5, 6, 4), [letter] * 5)
     np.testing.assert_array_equal(io.read("x.mat").values, stored)
+    io.write("back.mat", data.values, image_shape=(6, 4), order="F")
+    np.testing.assert_array_equal(scipy.io.loadmat("back.mat", spmatrix=False)["data"], stored)
     with pytest.raises(ValueError, match="not square"):
         io.read("x.mat", order="F")
     with pytest.raises(ValueError, match="5 x 5 have 25 values"):

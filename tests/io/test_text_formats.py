@@ -1,6 +1,7 @@
 """Matrix Market, LIBSVM, ARFF and JSON Lines, and what holds for every format of text that is not delimited."""
 
 import contextlib
+import json
 
 import numpy as np
 import pandas as pd
@@ -35,7 +36,7 @@ def parse(tmp_path):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_a_file_reads_the_same_however_it_is_saved_or_named(parse, name):
     expected = cells(parse(name, SAMPLES[name]))
-    neutral = [] if name == "plain.aln" else ["x.txt", "x", "x.out.gz"]  # that one is also a column of labels
+    neutral = [] if name == "plain.aln" else ["x.txt", "x", "x.out.gz"]  # so short, it may be labels
     for other in (name.upper(), f"{name}.gz", f"{name}.bgz", *neutral):
         for way, resave in RESAVED.items():
             assert cells(parse(other, resave(SAMPLES[name]))) == expected, (other, way)
@@ -46,11 +47,27 @@ def test_a_file_reads_the_same_however_it_is_saved_or_named(parse, name):
     [
         ("1 12:30 13:45\n2 12:50 14:10\n", [[1, "12:30", "13:45"], [2, "12:50", "14:10"]]),
         ("MUSCLE mass\n1 2\n", [[1, 2]]),
+        ("[cm],[g]\n1,2\n", [[1, 2]]),
+        ("kind\ntern\ngull\n", [["tern"], ["gull"]]),
         (">50K,age\nno,3\n", [["no", 3]]),
     ],
 )
 def test_tables_that_resemble_another_format_stay_tables(parse, text, expected):
     assert cells(parse("x.txt", text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "n_rows", "n_columns"),
+    [
+        ("MKVLAW-PEWK", 3, 11),
+        ("MKVLAW-PEWK" * 100, 300, 1100),
+        ("[1, 0.5]", 3, 2),
+        (json.dumps({f"{at:0100}": 1 for at in range(3000)}), 2, 3000),
+    ],
+    ids=["sequences", "sequences past the head", "lists", "a record past the head"],
+)
+def test_formats_without_a_signature_are_recognised(parse, line, n_rows, n_columns):
+    assert parse("x.txt", f"{line}\n" * n_rows).values.shape == (n_rows, n_columns)
 
 
 def test_a_table_is_decoded_once(parse, monkeypatch):
@@ -137,6 +154,7 @@ def test_json_lines(parse):
         ("x.jsonl", '{"a": 1}\n{"a": "n/a"}\n', "Line 2, column 'a' has 'n/a' among numbers"),
         ("x.jsonl", "[1, 2]\n[3]\n", "Line 2 has a list of 1 value, and the first has a list of 2"),
         ("x.jsonl", "[" * 100_000, "Line 1 is damaged"),
+        ("x.jsonl", '[{"a": 1}, {"a": 2}]', "only as JSON Lines"),
         ("x.json", '{"a": [1, 2], "b": [3, 4]}', "only as JSON Lines"),
     ],
     ids=lambda value: value[-20:],

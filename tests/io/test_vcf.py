@@ -49,9 +49,14 @@ def test_a_repeated_site_keeps_both_columns(parse):
 
 def test_a_second_file_is_read_as_the_model_needs(parse):
     assert cells(parse(SAMPLES["calls.vcf"], like={"1:30:G:A": [0, 1, 2], "1:10:A:G": [0, 1, 2]})) == [[1, 1], [1, 2]]
-    assert cells(parse(vcf("A G 1/1"), like={"1:10:A:G": None})) == [[1], [1]]
-    with pytest.raises(io.FileError, match="Line 3 has a call that is not phased"):
-        parse(vcf("A G 0/1"), like={"1:10:A:G": None})
+    assert cells(parse(vcf("A G 0/1 1/1"), like={"1:10:A:G": None})) == [[1], [2]]
+
+
+def test_the_kind_of_row_can_be_chosen(parse):
+    assert cells(parse(vcf("A G 1|1"), haplotypes=False)) == [[2]]
+    assert cells(parse(vcf("A G 1/1"), haplotypes=True)) == [[1], [1]]
+    with pytest.raises(io.FileError, match="line 3 has a call that is not phased"):
+        parse(vcf("A G 0/1"), haplotypes=True)
 
 
 @pytest.mark.parametrize(

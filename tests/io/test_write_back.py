@@ -44,6 +44,8 @@ def filled(path, values, **options):
          ["null", "NaN", ""], [2.0, np.float32(0.1), 0.0], ["2", "0.1", ',"ok":false']),
         ("x.jsonl", '{{"": "r", "a": [{{"b": null}}], "b": "x"}}\n{{{}}}\n',
          [""], ['[{"b": null}]', "x"], ['"a":[{"b": null}],"b":"x"']),
+        ("x.jsonl", '{{"é": "Bern"}}\n{{"é": {}}}\n{{{}}}', ["null", ""], ["Bern", "Köln"],
+         ['"Bern"', '"é":"K\\u00f6ln"']),
         ("x.jsonl.gz", "[1, {}]\n[{},0.50]", ["null"] * 2, [0.25, 3.0], ["0.25", "3"]),
     ],
 )  # fmt: skip
@@ -56,9 +58,14 @@ def test_text_differs_only_in_its_gaps(tmp_path, name, layout, gaps, values, spe
 def test_fills_are_spelled_as_the_file_does_not_as_the_model(tmp_path):
     path = saved(tmp_path / "x.fasta", ">a\nACTN\n")
     assert filled(path, ["U"], like=dict.fromkeys("wxyz", tuple("ACGU-"))).read_text() == ">a\nACTT\n"
-    path = saved(tmp_path / "x.jsonl", '{"doors": 2, "kind": "Tern"}\n{"doors": null, "kind": null}\n')
-    copy = filled(path, ["4", "tern"], like={"doors": ["2", "4", "5more"], "kind": ["gull", "tern"]})
-    assert copy.read_text().splitlines()[1] == '{"doors": 4, "kind": "Tern"}'
+    path = saved(tmp_path / "x.jsonl", '{"doors": 2, "kind": "Möwe"}\n{"doors": null, "kind": null}\n')
+    copy = filled(path, ["4", "möwe"], like={"doors": ["2", "4", "5more"], "kind": ["gull", "möwe"]})
+    assert copy.read_text("utf-8").splitlines()[1] == '{"doors": 4, "kind": "Möwe"}'
+
+
+def test_wide_text_without_a_mark_is_not_spliced(tmp_path):
+    with pytest.raises(ValueError, match="byte order mark"):
+        filled(saved(tmp_path / "x.fasta", ">a\nLPEX\n".encode("utf-16-le")), ["W"], encoding="utf-16-le")
 
 
 TEXTS = st.text('a"\\,:{}] é\u2028', max_size=4)

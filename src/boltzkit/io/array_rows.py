@@ -53,13 +53,7 @@ def as_images(data: Data, image_shape: tuple[int, ...] | None, order: str) -> Da
         return data
     if data.kind != "array":
         raise Refusal("The order and shape of images apply only to an array of numbers without column names.")
-    width = data.values.shape[1]
-    if image_shape is None and math.isqrt(width) ** 2 != width:
-        raise Refusal(f"Images of {width:,} pixels are not square, so the order option needs their shape too.")
-    shape = tuple(image_shape or (math.isqrt(width),) * 2)
-    if math.prod(shape) != width:
-        size = " x ".join(map(str, shape))
-        raise Refusal(f"Images of {size} have {math.prod(shape):,} values, but the rows have {width:,}.")
+    shape = _checked_shape(image_shape, width := data.values.shape[1])
     data = replace(data, kind="images", image_shape=shape)
     if order == "C":
         return data
@@ -67,6 +61,27 @@ def as_images(data: Data, image_shape: tuple[int, ...] | None, order: str) -> Da
     values = data.values.take(places, axis=1) if isinstance(data.values, np.ndarray) else data.values[:, places]
     write_back = data.write_back and functools.partial(_write_back_at, data.write_back, places)
     return replace(data, values=values, notes=[*data.notes, "its pixels run column by column"], write_back=write_back)
+
+
+def column_by_column(rows: np.ndarray, image_shape: tuple[int, ...] | None) -> np.ndarray:
+    """Undo what `as_images` does for the order F."""
+    images = rows.reshape(len(rows), *_checked_shape(image_shape, math.prod(rows.shape[1:])))
+    return images.reshape(len(rows), -1, order="F")
+
+
+def require_order(order: str) -> None:
+    if order not in ("C", "F"):
+        raise ValueError(f"The order must be 'C' (row by row) or 'F' (column by column), not {order!r}.")
+
+
+def _checked_shape(image_shape: tuple[int, ...] | None, width: int) -> tuple[int, ...]:
+    if image_shape is None and math.isqrt(width) ** 2 != width:
+        raise Refusal(f"Images of {width:,} pixels are not square, so the order option needs their shape too.")
+    shape = tuple(image_shape or (math.isqrt(width),) * 2)
+    if math.prod(shape) != width:
+        size = " x ".join(map(str, shape))
+        raise Refusal(f"Images of {size} have {math.prod(shape):,} values, but the rows have {width:,}.")
+    return shape
 
 
 def _write_back_at(write_back: WriteBack, places: np.ndarray, draft: Path, fills: Fills) -> None:

@@ -4,7 +4,7 @@ import functools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from boltzkit.io.lines import damaged_line, filled_lines
 from boltzkit.io.rewriting import Splice, splice_text
 from boltzkit.io.typed import is_exact, number_column
 
+ONLY_LINES = "JSON is read only as JSON Lines, with one record a line. Save the data so, or as CSV."
 _KIND = "JSON Lines"
 _ROW_NAMES = ""  # the key of an unnamed first column
 _KINDS = {int: "number", float: "number", bool: "truth value", str: "text", list: "nested", dict: "nested"}
@@ -32,14 +33,13 @@ Cells = dict[int, Any]
 
 def read_json_lines(path: Path, text: str, hints: Hints) -> Data:
     """A null, or a key that a record lacks, is a gap."""
-    lines, found = _parse(text)
+    lines, found, names = _parse(text)
     limits.check_columns(len(found))
     limits.check_array((len(lines), len(found)), 8)
-    names = found.pop(_ROW_NAMES) if len(found) > 1 and next(iter(found)) == _ROW_NAMES else None
     as_labels = {*map(str, hints.labels), *(str(key) for key, known in (hints.like or {}).items() if known is not None)}
     with parsing(_KIND):
         frame = pd.DataFrame({key: _column(key, cells, lines, str(key) in as_labels) for key, cells in found.items()})
-    write_back = functools.partial(_write_back, path, list(found))
+    write_back = functools.partial(_write_back, path)
     has_header = isinstance(frame.columns[0], str)
     if not has_header and all(dtype.kind in "if" for dtype in frame.dtypes):
         values = frame.to_numpy(float, na_value=np.nan) if frame.isna().any(axis=None) else frame.to_numpy()
@@ -50,8 +50,8 @@ def read_json_lines(path: Path, text: str, hints: Hints) -> Data:
     return Data(frame, "table", row_names=row_names, has_header=has_header, notes=notes, write_back=write_back)
 
 
-def _parse(text: str) -> tuple[list[int], dict[Any, Cells]]:
-    """The numbers of the records' lines, and the columns."""
+def _parse(text: str) -> tuple[list[int], dict[Any, Cells], Cells | None]:
+    """The numbers of the records' lines, the columns, and any row names."""
     lines: list[int] = []
     columns: dict[Any, Cells] = defaultdict(dict)
     usual = None
@@ -73,7 +73,10 @@ def _parse(text: str) -> tuple[list[int], dict[Any, Cells]]:
         lines.append(number)
     if not columns:
         raise Refusal("Its records are empty.")
-    return lines, columns
+    if len(lines) == 1 and 0 in columns and all(_kinds(cells) == {"nested"} for cells in columns.values()):
+        raise Refusal(ONLY_LINES)
+    has_names = len(columns) > 1 and next(iter(columns)) == _ROW_NAMES
+    return lines, columns, columns.pop(_ROW_NAMES) if has_names else None
 
 
 def _kinds(cells: Cells) -> set[str]:
@@ -99,22 +102,31 @@ def _column(key: Any, cells: Cells, lines: list[int], may_be_mixed: bool) -> Any
     return [None if cell is None else _label(cell) for cell in column]
 
 
-def _write_back(source: Path, keys: list[Any], draft: Path, fills: Fills) -> None:
+def _write_back(source: Path, draft: Path, fills: Fills) -> None:
     def splices(text: str) -> Iterator[Splice]:
-        columns, new = _parse(text)[1], defaultdict[int, dict[Any, str]](dict)
+        @functools.cache
+        def escapes(label: str) -> bool:
+            return label.isascii() or json.dumps(label, ensure_ascii=False) not in text
+
+        def dump(value: Any) -> str:
+            """Letters beyond ASCII are escaped, which suits any encoding, unless the file has the same text plain."""
+            return json.dumps(value, ensure_ascii=not isinstance(value, str) or escapes(value))
+
+        columns, new = _parse(text)[1], defaultdict[int, dict[Any, Any]](dict)
+        keys = list(columns)
         for at, own in pd.Series(range(len(fills.rows))).groupby(fills.columns):
-            cells = _spelled(fills.values[own], columns[keys[at]])
+            cells = _like_column(fills.values[own], columns[keys[at]])
             for row, cell in zip(fills.rows[own].tolist(), cells, strict=True):
                 new[row][keys[at]] = cell
         for row, line in enumerate(re.finditer(r"\S.*", text)):
-            for start, end, cell in _record_splices(line[0], new[row]) if row in new else ():
+            for start, end, cell in _record_splices(line[0], new[row], dump) if row in new else ():
                 yield line.start() + start, line.start() + end, cell
 
     splice_text(source, draft, splices)
 
 
-def _spelled(values: np.ndarray, cells: Cells) -> list[str]:
-    """As JSON, in the type and spelling of the column's other cells."""
+def _like_column(values: np.ndarray, cells: Cells) -> list[Any]:
+    """In the type and spelling of the column's other cells."""
     kinds, known = _kinds(cells), dict[str, Any]()
     # A float32 keeps its few digits.
     plain = [float(str(value)) if isinstance(value, np.floating) else np.asarray(value).item() for value in values]
@@ -132,10 +144,10 @@ def _spelled(values: np.ndarray, cells: Cells) -> list[str]:
             return bool(value)
         return int(value) if are_whole and isinstance(value, float) and value.is_integer() else value
 
-    return [json.dumps(typed(value)) for value in plain]
+    return list(map(typed, plain))
 
 
-def _record_splices(line: str, new: dict[Any, str]) -> Iterator[Splice]:
+def _record_splices(line: str, new: dict[Any, Any], dump: Callable[[Any], str]) -> Iterator[Splice]:
     """Replace the record's own values, and add the keys that it lacks at its end."""
     tokens, end, decoder = [], 1, json.JSONDecoder()
     while line[start := _BETWEEN.match(line, end).end()] not in "]}":  # type: ignore[union-attr]
@@ -144,10 +156,10 @@ def _record_splices(line: str, new: dict[Any, str]) -> Iterator[Splice]:
     keys: Sequence[Any] = range(len(tokens)) if line[0] == "[" else [key for key, _, _ in tokens[::2]]
     for key, (_, *span) in zip(keys, tokens if line[0] == "[" else tokens[1::2], strict=True):
         if key in new:
-            yield span[0], span[1], new[key]
+            yield span[0], span[1], dump(new[key])
     comma, colon = (", ", ": ") if '": ' in line else (",", ":")
     present = set(keys)
-    if added := [json.dumps(key) + colon + cell for key, cell in new.items() if key not in present]:
+    if added := [dump(key) + colon + dump(cell) for key, cell in new.items() if key not in present]:
         yield end, end, comma * bool(tokens) + comma.join(added)
 
 

@@ -4,21 +4,21 @@ import functools
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from boltzkit.io import alignments, arrays, limits, matching, matrix_market
 from boltzkit.io.arff import read_arff
-from boltzkit.io.array_rows import as_images, as_rows
+from boltzkit.io.array_rows import as_images, as_rows, require_order
 from boltzkit.io.cells import respell
 from boltzkit.io.data import Data, Hints, Like
 from boltzkit.io.errors import Refusal, naming, quoted
 from boltzkit.io.fasta import read_fasta
 from boltzkit.io.formats import format_of, is_gzipped
 from boltzkit.io.images import read_images
-from boltzkit.io.json_lines import read_json_lines
+from boltzkit.io.json_lines import ONLY_LINES, read_json_lines
 from boltzkit.io.keys import require_no_key
 from boltzkit.io.libsvm import read_libsvm
 from boltzkit.io.parquet import read_parquet
@@ -34,9 +34,16 @@ _ALIGNMENTS = {"stockholm": alignments.read_stockholm, "clustal": alignments.rea
 _REFUSED = {
     "pickle": "A pickle could run code, so it is not opened. Save the data as .npy, CSV or Parquet.",
     "foreign": "This format is not read. Save the data as CSV, .xlsx, Parquet, .npy, .npz, .mat, HDF5, FASTA or VCF.",
-    "json": "JSON is read only as JSON Lines, with one record a line. Save the data so, or as CSV.",
+    "json": ONLY_LINES,
     **dict.fromkeys(("png", "picture"), "It is one image. Give the folder that holds the images."),
 }
+
+
+class _Conventions(NamedTuple):
+    """What a file may leave open; `read` describes each."""
+
+    zero_based: bool | None = None
+    haplotypes: bool | None = None
 
 
 def read(
@@ -53,6 +60,7 @@ def read(
     image_shape: tuple[int, ...] | None = None,
     order: str = "C",
     zero_based: bool | None = None,
+    haplotypes: bool | None = None,
 ) -> Data:
     """Read a table, an array, an alignment, genotypes or a folder of images, one sample a row.
 
@@ -83,6 +91,9 @@ def read(
         row. "F" needs `image_shape`, unless the images are square.
     zero_based : bool, optional
         Whether LIBSVM's indices start at 0. By default they do if the file has that index.
+    haplotypes : bool, optional
+        Whether a VCF gives a row for each haplotype, or genotypes. By default it gives haplotypes if it is phased,
+        unless `like` lists genotypes.
 
     Returns
     -------
@@ -95,15 +106,15 @@ def read(
     """
     if decimal not in (None, ".", ","):
         raise ValueError(f"The decimal mark must be '.' or ',', not {decimal!r}.")
-    if order not in ("C", "F"):
-        raise ValueError(f"The order must be 'C' (row by row) or 'F' (column by column), not {order!r}.")
+    require_order(order)
     hints = Hints(like, header, separator and named_separator(separator), decimal, labels, encoding)
     path = Path(path)
     with naming(path):
         if path.is_dir():
             data = read_images(path, key, prefer, like)
         else:
-            data = _read_file(path, _checked_format(path, key, separator), key, prefer, hints, zero_based)
+            form = _checked_format(path, key, separator)
+            data = _read_file(path, form, key, prefer, hints, _Conventions(zero_based, haplotypes))
         return replace(matching.select(as_images(data, image_shape, order), like), source=path.name or str(path))
 
 
@@ -122,7 +133,7 @@ def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, s
         elif form in _DELIMITED:
             values = read_delimited_numbers(path, form)
         else:
-            data = _read_file(path, form, key, None, Hints())
+            data = _read_file(path, form, key, None, Hints(), _Conventions())
             values, key = data.values, data.key
         return as_numbers(values), key
 
@@ -169,12 +180,12 @@ def _recognised(path: Path, named: str | None) -> str | None:
     """The format that the file's head shows, where its name leaves that open."""
     if named in _DELIMITED:
         found = sniff_format(path)
-        return named if found is None or (found == "fasta" and named in ("csv", "tsv")) else found
+        return named if found is None or (found in ("fasta", "aln") and named in ("csv", "tsv")) else found
     return (sniff_format(path) or named) if named in ("json", "fasta", *_ALIGNMENTS) else named
 
 
 def _read_file(
-    path: Path, form: str | None, key: str | None, prefer: str | None, hints: Hints, zero_based: bool | None = None
+    path: Path, form: str | None, key: str | None, prefer: str | None, hints: Hints, conventions: _Conventions
 ) -> Data:
     if form in _DELIMITED:
         return read_delimited(path, form, hints)
@@ -188,20 +199,20 @@ def _read_file(
         data = read_parquet(path)
     else:
         text, notes = read_text(path, hints.encoding)
-        data = _read_text(path, form, text, hints, zero_based)
+        data = _read_text(path, form, text, hints, conventions)
         data = replace(data, notes=notes + data.notes)
     return data if data.kind == "sequences" else _with_known_labels(data, hints.like)
 
 
-def _read_text(path: Path, form: str | None, text: str, hints: Hints, zero_based: bool | None) -> Data:
+def _read_text(path: Path, form: str | None, text: str, hints: Hints, conventions: _Conventions) -> Data:
     if form in ("fasta", "a2m"):
         return read_fasta(path, text, hints.like, has_insertions=form == "a2m")
     if form in _ALIGNMENTS:
         return _ALIGNMENTS[form](text, hints.like)
     if form == "vcf":
-        return read_vcf(text, hints.like)
+        return read_vcf(text, hints.like, conventions.haplotypes)
     if form == "libsvm":
-        return read_libsvm(text, hints.like, zero_based)
+        return read_libsvm(text, hints.like, conventions.zero_based)
     if form == "mtx":
         data = as_rows(matrix_market.load_matrix(text), form)
         return replace(data, write_back=functools.partial(matrix_market.write_back, path))

@@ -8,6 +8,7 @@ from boltzkit.io.text import open_bytes
 
 _HEAD_BYTES = 2**18
 _LIBSVM_LINES = 5
+_SEQUENCE = re.compile(r"[A-Za-z.-]{10,}")  # shorter words of one length may well be a column of labels
 _SIGNATURES = re.compile(
     r"""\s*+(?:(?P<clustal>CLUSTALW?[ \n]|(?:MUSCLE|PROBCONS|MSAPROBS|Kalign)[ ].*alignment)
         |(?P<stockholm>\#[ ]STOCKHOLM[ ]\d)
@@ -15,7 +16,7 @@ _SIGNATURES = re.compile(
         |(?P<vcf>\#\#fileformat=VCF)
         |(?P<mtx>%%MatrixMarket)
         |(?P<arff>(?:%.*+\s++)*+(?i:@relation)[ \t])
-        |(?P<jsonl>\{[ ]*+"[^"\n]*+"[ ]*+:(?:.*\}[ \t]*+\n\s*+\{|[^{}[\n]*+\}\s*+\Z)))""",
+        |(?P<jsonl>(?:\{[ ]*+"[^"\n]*+"[ ]*+:|\[.*?,)(?:.*[]}][ \t]*+\n\s*+[{[]|[^{}[\n]*+(?:\}\s*+)?\Z)))""",
     re.VERBOSE | re.MULTILINE,
 )
 _LIBSVM_LINE = re.compile(r"[-+\d.,eE]++(?:\s++qid:\d++)?(?P<pairs>(?:\s++\d++:[-+.\w]++)*+)")
@@ -29,12 +30,16 @@ def sniff_format(path: Path) -> str | None:
     text = re.sub(r"\r\n?", "\n", head.replace(b"\0", b"").decode("ascii", "ignore"))
     if found := _SIGNATURES.match(text):
         return found.lastgroup
-    return "libsvm" if _is_libsvm(text.rpartition(" ")[0] if len(head) == _HEAD_BYTES else text) else None
-
-
-def _is_libsvm(text: str) -> bool:
-    """A table of numbers beside times of day, or beside one column of ratios, is not."""
+    if len(head) == _HEAD_BYTES:  # the last word may be cut
+        text = text[: max(text.rfind(" "), text.rfind("\n"), 0)]
     lines = [line for line in (line.partition("#")[0].strip() for line in text.split("\n")) if line]
-    matches = [_LIBSVM_LINE.fullmatch(line) for line in lines[:_LIBSVM_LINES]]
+    if len(lines) > 1 and all(len(line) == len(lines[0]) and _SEQUENCE.fullmatch(line) for line in lines):
+        return "aln"
+    return "libsvm" if _is_libsvm(lines[:_LIBSVM_LINES]) else None
+
+
+def _is_libsvm(lines: list[str]) -> bool:
+    """A table of numbers beside times of day, or beside one column of ratios, is not."""
+    matches = [_LIBSVM_LINE.fullmatch(line) for line in lines]
     rows = [match["pairs"].split() for match in matches if match]
     return all(matches) and any(len(pairs) > 1 and not all(map(_CLOCK_TIME.fullmatch, pairs)) for pairs in rows)

@@ -26,25 +26,26 @@ class _Site(NamedTuple):
     """For each sample, its place among the file's distinct calls."""
 
 
-def read_vcf(text: str, like: Like | None) -> Data:
-    """Haplotypes if the calls are phased, and otherwise genotypes; with `like`, whichever the model has."""
+def read_vcf(text: str, like: Like | None, as_haplotypes: bool | None) -> Data:
+    """By default, haplotypes if the calls are phased and `like` lists no genotypes."""
     samples, sites, calls = _parse(text)
     alleles = _alleles(calls, sites)
     # Equal alleles have no phase, and phasing programs leave them as 0/0.
     is_unphased = np.array(["/" in call and len(set(re.findall(r"\d+|\.", call))) > 1 for call in calls])
     unphased = next((site for site in sites if is_unphased[site.calls].any()), None)
-    if like is None:
-        as_haplotypes = unphased is None and (alleles.shape[1] == 1 or any("|" in call for call in calls))
-    elif (as_haplotypes := not any(map(_are_genotypes, like.values()))) and unphased:
-        raise Refusal(f"Line {unphased.line:,} has a call that is not phased, and the model was fitted to haplotypes.")
+    has_phase = any("|" in call for call in calls)
+    if as_haplotypes is None:
+        is_phased = not unphased and (has_phase or alleles.shape[1] == 1)
+        as_haplotypes = is_phased and not any(map(_are_genotypes, (like or {}).values()))
+    if as_haplotypes and unphased:
+        raise Refusal(f"Haplotypes are needed, but line {unphased.line:,} has a call that is not phased.")
     limits.check_array((len(samples), alleles.shape[1], len(sites)), 2)
     if as_haplotypes:
         row_names, columns = _haplotypes(samples, sites, alleles)
         note = f"the haplotypes of {counted(len(samples), 'sample')}"
     else:
         row_names, columns = samples, [_genotypes(site, alleles) for site in sites]
-        is_mixed = unphased and any("|" in call for call in calls)
-        note = "genotypes" + (f", since line {unphased.line:,} is not phased" if unphased and is_mixed else "")
+        note = "genotypes" + (f", since line {unphased.line:,} is not phased" if unphased and has_phase else "")
     frame = pd.DataFrame(dict(zip((site.name for site in sites), columns, strict=True)))
     return Data(frame, "table", row_names=row_names, has_header=True, notes=[note])
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from boltzkit.io import spelling
+from boltzkit.io.array_rows import column_by_column, require_order
 from boltzkit.io.errors import Refusal, naming
 from boltzkit.io.fasta import fasta_text
 from boltzkit.io.formats import format_of, is_gzipped, library_for
@@ -62,6 +63,7 @@ def write(
     image_shape: tuple[int, ...] | None = None,
     row_names: Sequence[str] | None = None,
     header: bool = True,
+    order: str = "C",
 ) -> None:
     """Write rows. An earlier file is replaced only once the new one is complete.
 
@@ -77,8 +79,11 @@ def write(
     header : bool
         Whether text and sheets start with column names, and JSON Lines has objects, not lists. An array has names
         (0, 1, ...) only with `row_names`.
+    order : {"C", "F"}
+        With "F", each row is an image of `image_shape`, and its pixels are stored column by column, as in MATLAB.
     """
     require_writable(path)
+    require_order(order)
     form, zipped = format_of(Path(path)), is_gzipped(Path(path))
     values = values if hasattr(values, "shape") else np.asarray(values)
     if row_names is not None and len(row_names) != values.shape[0]:
@@ -86,6 +91,8 @@ def write(
     names = None if row_names is None else list(map(str, row_names))
     header = header and (isinstance(values, pd.DataFrame) or names is not None)
     with _draft_of(path) as draft:
+        if order == "F" and form != "png":
+            values = column_by_column(as_numbers(values), image_shape)
         if form in _STREAMS:
             with open_draft(draft, zipped) as file:
                 _write_stream(file, form, values, names, header)

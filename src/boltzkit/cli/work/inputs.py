@@ -63,6 +63,10 @@ class Schema:
         needed = (name for name, kind in self.types.items() if kind != "ignore" or not self.is_named)
         return {name: () if self.types[name] == "ignore" else self.labels.get(name) for name in needed}
 
+    def order_of(self, path: Path) -> str:
+        """Files in the training file's format, read or written, have its order of pixels."""
+        return "F" if self.conventions.get("column_major_format") == _family(path) else "C"
+
 
 @dataclass
 class Input:
@@ -174,7 +178,7 @@ def open_input(
     may_stream: bool = True,
 ) -> Input:
     """Read a file, and say what it holds."""
-    options = reading._asdict() | _layout(path, reading, schema)
+    options = reading._asdict() | _layout(path, reading, schema or Schema({}, {}))
     source = io.open_rows(path, key=reading.key, prefer=prefer) if may_stream and options["order"] == "C" else None
     if source is not None and stream.is_large(source):
         is_table = isinstance(source[0:0], pd.DataFrame)
@@ -195,15 +199,24 @@ def open_input(
 
 def _conventions(path: Path, data: io.Data, order: str) -> dict[str, Any]:
     zero_based = next((FIRST_INDEX_NOTES[note] for note in data.notes if note in FIRST_INDEX_NOTES), None)
-    return {"zero_based": zero_based, "column_major_format": (format_of(path) or "txt") if order == "F" else None}
+    return {"zero_based": zero_based, "column_major_format": _family(path) if order == "F" else None}
 
 
-def _layout(path: Path, reading: Reading, schema: Schema | None) -> dict[str, Any]:
-    """The options of `read` that place the columns. A file in the training file's format is read as that was."""
-    known = schema.conventions if schema else {}
-    order = (reading.order or ("F" if known.get("column_major_format") == (format_of(path) or "txt") else "C")).upper()
-    shape = pixels.parse_shape(reading.image_shape) if reading.image_shape else schema and schema.image_shape
-    return {"order": order, "image_shape": shape if order == "F" else None, "zero_based": known.get("zero_based")}
+def _family(path: Path) -> str:
+    return format_of(path) or "txt"
+
+
+def _layout(path: Path, reading: Reading, schema: Schema) -> dict[str, Any]:
+    """The options of `read` that place the cells as the model has them."""
+    order = (reading.order or schema.order_of(path)).upper()
+    shape = pixels.parse_shape(reading.image_shape) if reading.image_shape else schema.image_shape
+    has_bits = any(kind in ("bernoulli", "spin") and name not in schema.labels for name, kind in schema.types.items())
+    return {
+        "order": order,
+        "image_shape": shape if order == "F" else None,
+        "zero_based": schema.conventions.get("zero_based"),
+        "haplotypes": has_bits or None,
+    }
 
 
 def other_split(found: Input, *splits: str) -> str | None:
