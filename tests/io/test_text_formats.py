@@ -132,6 +132,12 @@ def test_json_lines(parse):
     )
 
 
+def test_quoted_numbers_are_numbers(parse):
+    text = '{"x": "1.5", "n": 2, "code": "1E5"}\n{"x": "", "n": "3", "code": "2"}\n'
+    assert cells(parse("x.jsonl", text)) == [[1.5, 2, "1E5"], [None, 3, "2"]]
+    assert parse("x.jsonl", text, labels=["n"]).values["n"].tolist() == ["2", "3"]
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -1,56 +1,49 @@
 """JSON Lines: a record a line, as an object or as a list."""
 
-import functools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
 from boltzkit.io import limits
-from boltzkit.io.cells import respell
-from boltzkit.io.data import Data, Fills, Hints
+from boltzkit.io.data import Data, Hints
 from boltzkit.io.errors import Refusal, counted, listed, parsing, quoted
 from boltzkit.io.lines import damaged_line, filled_lines
-from boltzkit.io.rewriting import Splice, splice_text
 from boltzkit.io.typed import is_exact, number_column
 
 ONLY_LINES = "JSON is read only as JSON Lines, with one record a line. Save the data so, or as CSV."
 _KIND = "JSON Lines"
 _ROW_NAMES = ""  # the key of an unnamed first column
 _KINDS = {int: "number", float: "number", bool: "truth value", str: "text", list: "nested", dict: "nested"}
-_BETWEEN = re.compile(r"[\s,:]*")
-_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?")  # 007 and 1E5 are codes
 _BLOCK_CELLS = 1_000_000
 
 Cells = dict[int, Any]
 """A column's known cells, by the number of their line."""
 
 
-def read_json_lines(path: Path, text: str, hints: Hints) -> Data:
+def read_json_lines(text: str, hints: Hints) -> Data:
     """A null, or a key that a record lacks, is a gap."""
-    lines, found, names = _parse(text)
+    lines, found, names = parse_records(text)
     limits.check_columns(len(found))
     limits.check_array((len(lines), len(found)), 8)
     as_labels = {*map(str, hints.labels), *(str(key) for key, known in (hints.like or {}).items() if known is not None)}
     with parsing(_KIND):
         frame = pd.DataFrame({key: _column(key, cells, lines, str(key) in as_labels) for key, cells in found.items()})
-    write_back = functools.partial(_write_back, path)
     has_header = isinstance(frame.columns[0], str)
     if not has_header and all(dtype.kind in "if" for dtype in frame.dtypes):
         values = frame.to_numpy(float, na_value=np.nan) if frame.isna().any(axis=None) else frame.to_numpy()
-        return Data(values, "array", write_back=write_back)
-    nested = [key for key, cells in found.items() if "nested" in _kinds(cells)]
+        return Data(values, "array")
+    nested = [key for key, cells in found.items() if "nested" in kinds_of(cells)]
     notes = [f"read nested values as labels in {listed(nested)}"] * bool(nested)
-    row_names = None if names is None else [_label(names.get(line, "")) for line in lines]
-    return Data(frame, "table", row_names=row_names, has_header=has_header, notes=notes, write_back=write_back)
+    row_names = None if names is None else [as_label(names.get(line, "")) for line in lines]
+    return Data(frame, "table", row_names=row_names, has_header=has_header, notes=notes)
 
 
-def _parse(text: str) -> tuple[list[int], dict[Any, Cells], Cells | None]:
+def parse_records(text: str) -> tuple[list[int], dict[Any, Cells], Cells | None]:
     """The numbers of the records' lines, the columns, and any row names."""
     lines: list[int] = []
     columns: dict[Any, Cells] = defaultdict(dict)
@@ -73,94 +66,52 @@ def _parse(text: str) -> tuple[list[int], dict[Any, Cells], Cells | None]:
         lines.append(number)
     if not columns:
         raise Refusal("Its records are empty.")
-    if len(lines) == 1 and 0 in columns and all(_kinds(cells) == {"nested"} for cells in columns.values()):
+    if len(lines) == 1 and 0 in columns and all(kinds_of(cells) == {"nested"} for cells in columns.values()):
         raise Refusal(ONLY_LINES)
     has_names = len(columns) > 1 and next(iter(columns)) == _ROW_NAMES
     return lines, columns, columns.pop(_ROW_NAMES) if has_names else None
 
 
-def _kinds(cells: Cells) -> set[str]:
+def kinds_of(cells: Cells) -> set[str]:
     return {_KINDS[kind] for kind in set(map(type, cells.values()))}
 
 
-def _label(cell: Any) -> str:
+def as_label(cell: Any) -> str:
     return cell if isinstance(cell, str) else json.dumps(cell, ensure_ascii=False)
 
 
-def _column(key: Any, cells: Cells, lines: list[int], may_be_mixed: bool) -> Any:
-    kinds, column = _kinds(cells), list(map(cells.get, lines))
-    if kinds <= {"number"} and all(map(is_exact, cells.values())):
-        return number_column(column)
+def as_number_cells(cells: Cells) -> Cells | None:
+    """None if the column holds anything else. Converters from CSV quote numbers, and write gaps as empty text."""
+    if kinds_of(cells) - {"number"}:
+        if _first_non_number(cells):
+            return None
+        cells = {
+            line: json.loads(cell) if isinstance(cell, str) else cell for line, cell in cells.items() if cell != ""
+        }
+    return cells if all(map(is_exact, cells.values())) else None
+
+
+def _first_non_number(cells: Cells) -> tuple[int, Any] | None:
+    """With its line."""
+    for line, cell in cells.items():
+        if not (type(cell) in (int, float) or cell == "" or (isinstance(cell, str) and NUMBER.fullmatch(cell))):
+            return line, cell
+    return None
+
+
+def _column(key: Any, cells: Cells, lines: list[int], as_labels: bool) -> Any:
+    kinds, column = kinds_of(cells), list(map(cells.get, lines))
+    if (numbers := as_number_cells(cells)) is not None and not (as_labels and "text" in kinds):
+        return number_column(list(map(numbers.get, lines)))
     if kinds == {"truth value"}:
         return np.array(column) if len(cells) == len(lines) else pd.array(column, "boolean")
-    if "number" in kinds and len(kinds) > 1 and not may_be_mixed:
-        line, cell = next((line, cell) for line, cell in cells.items() if _KINDS[type(cell)] != "number")
+    if "number" in kinds and not as_labels and (odd := _first_non_number(cells)):
+        line, cell = odd
         raise Refusal(
             f"Line {line:,}, column {quoted(key)} has {quoted(cell)} among numbers. "
             "Correct it, make it null, or have the column read as labels."
         )
-    return [None if cell is None else _label(cell) for cell in column]
-
-
-def _write_back(source: Path, draft: Path, fills: Fills) -> None:
-    def splices(text: str) -> Iterator[Splice]:
-        @functools.cache
-        def escapes(label: str) -> bool:
-            return label.isascii() or json.dumps(label, ensure_ascii=False) not in text
-
-        def dump(value: Any) -> str:
-            """Letters beyond ASCII are escaped, which suits any encoding, unless the file has the same text plain."""
-            return json.dumps(value, ensure_ascii=not isinstance(value, str) or escapes(value))
-
-        columns, new = _parse(text)[1], defaultdict[int, dict[Any, Any]](dict)
-        keys = list(columns)
-        for at, own in pd.Series(range(len(fills.rows))).groupby(fills.columns):
-            cells = _like_column(fills.values[own], columns[keys[at]])
-            for row, cell in zip(fills.rows[own].tolist(), cells, strict=True):
-                new[row][keys[at]] = cell
-        for row, line in enumerate(re.finditer(r"\S.*", text)):
-            for start, end, cell in _record_splices(line[0], new[row], dump) if row in new else ():
-                yield line.start() + start, line.start() + end, cell
-
-    splice_text(source, draft, splices)
-
-
-def _like_column(values: np.ndarray, cells: Cells) -> list[Any]:
-    """In the type and spelling of the column's other cells."""
-    kinds, known = _kinds(cells), dict[str, Any]()
-    # A float32 keeps its few digits.
-    plain = [float(str(value)) if isinstance(value, np.floating) else np.asarray(value).item() for value in values]
-    if kinds - {"number", "truth value"} or any(isinstance(value, str) for value in plain):
-        known = {_label(cell): cell for cell in cells.values()}
-        plain = respell(plain, list(known))
-    are_whole = all(isinstance(cell, int) for cell in cells.values())
-
-    def typed(value: Any) -> Any:
-        if value in known:
-            return known[value]
-        if isinstance(value, str):
-            return json.loads(value) if kinds == {"number"} and _NUMBER.fullmatch(value) else value
-        if kinds == {"truth value"} and value in (0, 1):
-            return bool(value)
-        return int(value) if are_whole and isinstance(value, float) and value.is_integer() else value
-
-    return list(map(typed, plain))
-
-
-def _record_splices(line: str, new: dict[Any, Any], dump: Callable[[Any], str]) -> Iterator[Splice]:
-    """Replace the record's own values, and add the keys that it lacks at its end."""
-    tokens, end, decoder = [], 1, json.JSONDecoder()
-    while line[start := _BETWEEN.match(line, end).end()] not in "]}":  # type: ignore[union-attr]
-        token, end = decoder.raw_decode(line, start)
-        tokens.append((token, start, end))
-    keys: Sequence[Any] = range(len(tokens)) if line[0] == "[" else [key for key, _, _ in tokens[::2]]
-    for key, (_, *span) in zip(keys, tokens if line[0] == "[" else tokens[1::2], strict=True):
-        if key in new:
-            yield span[0], span[1], dump(new[key])
-    comma, colon = (", ", ": ") if '": ' in line else (",", ":")
-    present = set(keys)
-    if added := [dump(key) + colon + dump(cell) for key, cell in new.items() if key not in present]:
-        yield end, end, comma * bool(tokens) + comma.join(added)
+    return [None if cell is None else as_label(cell) for cell in column]
 
 
 def save_json_lines(file: IO[bytes], frame: pd.DataFrame, header: bool) -> None:

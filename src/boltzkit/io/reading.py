@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from boltzkit.io import alignments, arrays, limits, matching, matrix_market
+from boltzkit.io import alignments, arrays, json_filling, limits, matching, matrix_market
 from boltzkit.io.arff import read_arff
 from boltzkit.io.array_rows import as_images, as_rows, require_order
 from boltzkit.io.cells import respell
@@ -216,7 +216,9 @@ def _read_text(path: Path, form: str | None, text: str, hints: Hints, convention
     if form == "mtx":
         data = as_rows(matrix_market.load_matrix(text), form)
         return replace(data, write_back=functools.partial(matrix_market.write_back, path))
-    return read_arff(text) if form == "arff" else read_json_lines(path, text, hints)
+    if form == "jsonl":
+        return replace(read_json_lines(text, hints), write_back=functools.partial(json_filling.write_back, path))
+    return read_arff(text)
 
 
 def _with_known_labels(data: Data, like: Like | None) -> Data:
