@@ -47,7 +47,7 @@ def test_a_file_reads_the_same_however_it_is_saved_or_named(parse, name):
     [
         ("1 12:30 13:45\n2 12:50 14:10\n", [[1, "12:30", "13:45"], [2, "12:50", "14:10"]]),
         ("MUSCLE mass\n1 2\n", [[1, 2]]),
-        ("[cm],[g]\n1,2\n", [[1, 2]]),
+        ("[cm],[g]\n[a],2\n", [["[a]", 2]]),
         ("kind\ntern\ngull\n", [["tern"], ["gull"]]),
         (">50K,age\nno,3\n", [["no", 3]]),
     ],

@@ -15,10 +15,10 @@ from boltzkit.io.lines import damaged_line, filled_lines
 from boltzkit.io.typed import is_exact, number_column
 
 ONLY_LINES = "JSON is read only as JSON Lines, with one record a line. Save the data so, or as CSV."
+NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?")  # 007 and 1E5 are codes
 _KIND = "JSON Lines"
 _ROW_NAMES = ""  # the key of an unnamed first column
 _KINDS = {int: "number", float: "number", bool: "truth value", str: "text", list: "nested", dict: "nested"}
-NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+([eE][-+]?[0-9]+)?|[eE][-+][0-9]+)?")  # 007 and 1E5 are codes
 _BLOCK_CELLS = 1_000_000
 
 Cells = dict[int, Any]

@@ -16,7 +16,7 @@ _SIGNATURES = re.compile(
         |(?P<vcf>\#\#fileformat=VCF)
         |(?P<mtx>%%MatrixMarket)
         |(?P<arff>(?:%.*+\s++)*+(?i:@relation)[ \t])
-        |(?P<jsonl>(?:\{[ ]*+"[^"\n]*+"[ ]*+:|\[.*?,)(?:.*[]}][ \t]*+\n\s*+[{[]|[^{}[\n]*+(?:\}\s*+)?\Z)))""",
+        |(?P<jsonl>(?:\{[ ]*+"[^"\n]*+"[ ]*+:|\[[^],\n]*+,)(?:.*[]}][ \t]*+\n\s*+[{[]|[^{}[\n]*+(?:\}\s*+)?\Z)))""",
     re.VERBOSE | re.MULTILINE,
 )
 _LIBSVM_LINE = re.compile(r"[-+\d.,eE]++(?:\s++qid:\d++)?(?P<pairs>(?:\s++\d++:[-+.\w]++)*+)")
