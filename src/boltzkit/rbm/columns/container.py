@@ -3,6 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,24 +106,39 @@ def _polars_series(values: np.ndarray, dtype: Any) -> Any:
 
 
 def fill_pandas(series: pd.Series, guess: np.ndarray, gap: np.ndarray) -> pd.Series:
-    values, dtype = series.to_numpy(object, copy=True), series.dtype
-    values[gap] = guess[gap].astype(bool) if dtype.kind == "b" else guess[gap]
+    """The column keeps its type, unless that cannot hold the guesses."""
+    values, dtype = series.astype(object).to_numpy(copy=True), series.dtype
+    kind = {"b": "boolean", "i": "integer", "u": "integer"}.get(dtype.kind) or pd.api.types.infer_dtype(values[~gap])
+    values[gap] = _as_kind(guess[gap], kind, values[~gap])
     if isinstance(dtype, pd.CategoricalDtype):
         new = pd.Index(pd.unique(values)).difference(dtype.categories, sort=False)
         dtype = series.cat.add_categories(new).dtype if len(new) else dtype
     filled = pd.Series(values, series.index, object)
     try:
         return filled.astype(dtype)
-    except (TypeError, ValueError):  # such as labels for a column of NaN
+    except (TypeError, ValueError, OverflowError):  # such as labels for a column of NaN
         return filled.infer_objects()
 
 
+def _as_kind(guesses: np.ndarray, kind: str, known: np.ndarray) -> list[Any]:
+    """As Python objects, since NumPy would turn whole numbers beside a float into floats, and round large ones."""
+    if guesses.dtype == object or kind not in ("boolean", "integer", "decimal"):
+        return list(guesses.tolist())
+    if kind == "decimal":
+        places = max(-number.as_tuple().exponent for number in known)
+        return [round(Decimal(guess), places) for guess in guesses.tolist()]
+    return [bool(guess) if kind == "boolean" else round(guess) for guess in guesses.tolist()]
+
+
 def fill_polars(series: Any, guess: np.ndarray, gap: np.ndarray) -> Any:
+    """As `fill_pandas`."""
     import polars
 
-    values = np.array(series.to_list(), object)
-    values[gap] = guess[gap]
-    filled = polars.Series(series.name, values.tolist(), strict=False)
-    if gap.all() or (series.dtype.is_integer() and filled.dtype.is_float() and (filled != filled.round()).any()):
-        return filled
-    return filled.cast(series.dtype)
+    added = polars.Series(guess[gap].tolist(), strict=False)
+    added = added.round() if series.dtype.is_integer() and added.dtype.is_float() else added
+    if series.dtype != polars.Null and not (cast := added.cast(series.dtype, strict=False)).has_nulls():
+        added = cast
+    elif series.dtype.is_integer() and added.dtype.is_float():
+        added = added.cast(polars.Int64)
+    order = np.where(gap, len(series) - 1 + np.cumsum(gap), np.arange(len(series)))
+    return polars.concat([series.cast(added.dtype), added]).gather(order)

@@ -115,7 +115,12 @@ class Table:
         at = int(self.positions[column])
         if self.container.library == "pandas":
             return self._all_series[at] if self.matrix is None else self.source.iloc[:, at]
-        return pd.Series(self.source[:, at] if self.container.library == "numpy" else self.source[:, at].to_numpy())
+        column = self.source[:, at]
+        if self.container.library == "numpy":
+            return pd.Series(column)
+        if column.dtype.is_integer() and column.has_nulls():  # `to_numpy` would round them to floats
+            return pd.Series(pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy()))
+        return pd.Series(column.to_numpy())
 
     @functools.cached_property
     def _all_series(self) -> list[pd.Series]:
