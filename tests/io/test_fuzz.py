@@ -1,4 +1,4 @@
-"""Any file is read, or refused with a `FileError`."""
+"""Any file is read, or refused with a `FileError`; and what is read can be written back."""
 
 import contextlib
 import gzip
@@ -6,7 +6,7 @@ import gzip
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
@@ -47,6 +47,29 @@ def read_or_refuse(path, content, **options):
 @given(texts(TABLE), st.sampled_from([None, {"a": ["1"], "b": None}]), st.sampled_from([None, True, False]))
 def test_any_table(tmp_path_factory, text, like, header):
     read_or_refuse(tmp_path_factory.getbasetemp() / "fuzz.txt", text.encode(), like=like, header=header)
+
+
+CELLS = ["", "", "N/A", " ? ", '""', "1", "0", "2.5", " 7", "a", "b c", '"a,b"', '"x\ny"', ' "q"', '5" disk', "é"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(
+    st.integers(1, 4).flatmap(lambda n: st.lists(st.lists(st.sampled_from(CELLS), min_size=n, max_size=n), min_size=3)),
+    st.sampled_from([",", ";", "\t", " ", ", "]),
+    st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+)
+def test_fills_land_in_their_cells(tmp_path_factory, rows, separator, end):
+    path, copy = (tmp_path_factory.getbasetemp() / name for name in ("gaps.txt", "filled.txt"))
+    names = [f"c{at}" for at in range(len(rows[0]))]
+    path.write_bytes(end.join(separator.join(row) for row in [names, *[["a"] * len(names)] * 2, *rows]).encode())
+    options = {"like": dict.fromkeys(names, ()), "separator": separator[0], "encoding": "utf-8"}
+    try:
+        data = io.read(path, **options)
+    except io.FileError:
+        reject()
+    filled = data.values.astype(object).fillna("new label")
+    data.write_back(copy, data.fills(filled))
+    assert io.read(copy, **options).values.to_numpy().tolist() == filled.to_numpy().tolist()
 
 
 @settings(derandomize=True, deadline=None, max_examples=100)

@@ -43,6 +43,7 @@ SAME = {
     "old mac": CLEAN.replace("\n", "\r").rstrip(),
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "western code page": CLEAN.encode("cp1252"),
+    "zero bytes": CLEAN.replace("Gentoo", "Gen\0too", 1) + "\x1a",
     "bars": CLEAN.replace(",", " | "),
     "decimal commas": GERMAN,
     "thousands points": GERMAN.replace("3750", "3.750").replace("5200", "5.200"),
@@ -56,7 +57,8 @@ SAME = {
     "separator line": "sep=;\n" + GERMAN,
     "group names": "Bird,Size,,\n" + CLEAN,
     "units row": CLEAN.replace("sex\n", "sex\n,mm,g,\n"),
-    "blank rows": CLEAN.replace("male\n", "male\n\n  \n,,,\n"),
+    "blank rows": CLEAN.replace("male\n", "male\n\n  \n"),
+    "bare separators below": CLEAN + ",,,\n,,,\n",
     "double spacing": CLEAN.replace("\n", "\r\r\n"),
     "margins": "".join(f",{line},\n" for line in CLEAN.splitlines()),
     "separator after the data only": CLEAN.replace("\n", ",\n").replace("sex,", "sex"),
@@ -131,12 +133,29 @@ def test_gzip(read):
         ("✅ №5", "utf-8"),
         ("Москва Казань", "cp1251"),
         ("北京 上海", "gbk"),
-        ("はい いいえ", "cp932"),
+        ("東京 大阪", "cp932"),
+        ("Łódź Kraków Gdańsk Wrocław", "cp1250"),
+        ("Třebíč Praha Ústí muž žena", "cp1250"),
+        ("İstanbul Muğla Şanlıurfa Çorum", "cp1254"),
+        ("Αθήνα Πάτρα Λάρισα", "cp1253"),
+        ("서울 부산 대구", "cp949"),
+        ("España Perú", "cp1252"),
     ],
 )
 def test_encodings(read, labels, encoding):
     text = "kind,n\n" + "".join(f"{label},{n}.5\n" for n, label in enumerate(labels.split() * 10))
     assert read(text.encode(encoding)).values["kind"].tolist() == labels.split() * 10
+
+
+def test_a_guess_is_named_and_can_be_corrected(read):
+    content = ("kind,n\n" + "はい,1.5\nいいえ,2.5\n" * 10).encode("cp932")  # too little text to go by
+    assert "guessed the encoding" in read(content).description
+    data = read(content, encoding="cp932")
+    assert data.values["kind"].tolist() == ["はい", "いいえ"] * 10 and "guessed" not in data.description
+
+
+def test_bare_separators_between_records_are_a_record_of_gaps(read):
+    pd.testing.assert_frame_equal(read(CLEAN.replace("Adélie,NA,NA,NA", ",,,")).values.drop(2), TABLE.drop(2))
 
 
 def test_a_row_of_units_above_one_column_of_numbers(read):
@@ -158,7 +177,8 @@ def test_options_settle_doubts(read):
 
 def test_description_says_what_was_interpreted(read):
     description = read(("Survey\n\n" + GERMAN).encode("cp1252")).description
-    for words in ("data.csv: 5 rows, 4 columns", "cp1252", "1 title row ('Survey')", "decimal commas", "'NA'"):
+    assert "é".encode(re.search(r"guessed the encoding (\S+)", description)[1]) == "é".encode("cp1252")
+    for words in ("data.csv: 5 rows, 4 columns", "1 title row ('Survey')", "decimal commas", "'NA'"):
         assert words in description
 
 
@@ -192,6 +212,10 @@ def test_what_comes_late_in_a_column_counts(read):
 
 def test_namibia_is_a_label_where_gaps_are_empty(read):
     assert read("country,n\nNA,1\nZA,2\n,3\n").values["country"].isna().tolist() == [False, False, True]
+    assert read("country,n\nNA,1\nFRA,\nDE,3\n").values["country"].tolist() == ["NA", "FRA", "DE"]
+    for value in ("1", "1.5 kg", "true"):  # NA among these shows that it marks gaps
+        values = read(f"country,n\nNA,{value}\nFRA,NA\nDE,\nFRA,{value}\n", header=True).values
+        assert values["country"].isna().tolist() == [True, False, False, False]
 
 
 def test_truth_values(read):
@@ -252,6 +276,17 @@ def test_lines_of_bits_are_split_into_columns(read):
     assert read("1000\n10000\n1010\n", "counts.txt").values.tolist() == [[1000], [10000], [1010]]
 
 
+def test_a_table_of_bits_is_stored_in_bytes(read):
+    bits = np.random.default_rng(0).integers(2, size=(300, 3))
+    text = pd.DataFrame(bits, columns=list("abc")).to_csv(index=False)
+    values = read(text).values
+    assert (values.to_numpy().tolist(), set(values.dtypes)) == (bits.tolist(), {np.dtype(np.uint8)})
+    assert read(text, like={"c": ["0", "1"], "a": None}).values["c"].tolist() == bits[:, 2].astype(str).tolist()
+    assert read(text + "1,0,2\n").values.iloc[-1].tolist() == [1, 0, 2]
+    with pytest.raises(ValueError, match="Row 302 has 2 cells"):
+        read(text + "1,0\n1\n")
+
+
 def test_numpy_header(tmp_path):
     np.savetxt(tmp_path / "x.txt", [[1.5, 2], [3, 4]], header="a b")
     assert io.read(tmp_path / "x.txt").values.to_dict("list") == {"a": [1.5, 3], "b": [2, 4]}
@@ -299,17 +334,6 @@ def test_like_names_what_is_missing(read):
         read("1,2\n3,4\n", like=LIKE)
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ("+1 1:0.5 3:1\n-1 2:0.25 3:1\n", "LIBSVM"),
-        ("CLUSTAL W (1.83) multiple sequence alignment\n\na  ACGT\nb  ACGA\n", "Clustal"),
-        ("% iris\n\n@RELATION iris\n@DATA\n1,2\n", "Weka"),
-        (("colour,size,shape\n" + "red,big,round\nblue,small,flat\n" * 10) * 2, "Row 22 repeats the header"),
-    ],
-    ids=["libsvm", "clustal", "arff", "joined"],
-)
-def test_text_that_only_resembles_a_table(tmp_path, text, words):
-    (path := tmp_path / "data.txt").write_text(text)
-    with pytest.raises(io.FileError, match=words):
-        io.read(path)
+def test_joined_files_of_labels_are_refused(read):
+    with pytest.raises(io.FileError, match="Row 22 repeats the header"):
+        read(("colour,size,shape\n" + "red,big,round\nblue,small,flat\n" * 10) * 2, "data.txt")

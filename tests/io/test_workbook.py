@@ -67,3 +67,6 @@ def test_what_a_sheet_cannot_hold_is_refused(tmp_path):
         io.write(tmp_path / "x.xlsx", [[0] * 20_000])
     with pytest.raises(ValueError, match="control characters"):
         io.write(tmp_path / "x.xlsx", pd.DataFrame({"a": ["bell\a"]}))
+    with pytest.raises(ValueError, match=r"Cell B3 has .*U\+FFFF"):
+        io.write(tmp_path / "x.xlsx", pd.DataFrame({"n": [1, 2], "a": ["fine", "odd\uffff"]}))
+    assert not list(tmp_path.iterdir())

@@ -1,6 +1,5 @@
 """Decides whether a column of text holds numbers, truth values or labels, and converts it."""
 
-import functools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -15,7 +14,8 @@ from boltzkit.io import spelling
 from boltzkit.io.errors import Refusal, listed, quoted
 
 LARGEST_EXACT = 2**53
-_TRUTH = {"true": True, "false": False}
+USUAL_GAPS = {"", "NA", "NaN", "nan"}
+"""Among numbers, these need no remark."""
 _UNITS = {"mm", "cm", "km", "mg", "kg", "ml", "ms", "min", "lb", "lbs", "ft", "Hz"}
 _FEW_VALUES = 30
 _MOST_REMARKS = 10
@@ -26,43 +26,33 @@ _MOST_LABELS_TO_COMPARE = 1000
 def narrowed(numbers: np.ndarray) -> Any:
     """Whole numbers as integers, which are nullable if there are gaps."""
     gaps = np.isnan(numbers)
-    known = np.where(gaps, 0, numbers)
-    if gaps.all() or (known != np.rint(known)).any() or np.abs(known).max() >= LARGEST_EXACT:
+    known = np.where(gaps, 0, numbers) if gaps.any() else numbers
+    if gaps.all() or max(-known.min(), known.max()) >= LARGEST_EXACT or ((whole := known.astype(int)) != known).any():
         return numbers
-    return pd.arrays.IntegerArray(known.astype(np.int64), gaps) if gaps.any() else known.astype(np.int64)
+    return pd.arrays.IntegerArray(whole, gaps) if gaps.any() else whole
 
 
 @dataclass
 class Column:
-    """A column of text, as its distinct cells and each row's place among them."""
+    """A column of text, as its distinct cells and each row's place among them.
 
-    name: Any
+    Several columns that hold the same distinct cells may lie end to end in it, to be judged at once.
+    """
+
+    names: list[Any]
     cells: list[str]
     codes: np.ndarray
 
-    @classmethod
-    def of(cls, name: Any, text: np.ndarray) -> "Column":
-        codes, cells = pd.factorize(text)
-        return cls(name, list(map(spelling.tidy, cells.tolist())), codes)
-
     @property
     def counts(self) -> np.ndarray:
-        return np.bincount(self.codes, minlength=len(self.cells))
+        return np.bincount(self.codes, minlength=len(self.cells)) // len(self.names)
 
     def spread(self, values: Sequence[Any]) -> Any:
         """The column, given the value of each distinct cell or None."""
-        is_short = len(values) <= _FEW_VALUES  # the columns of a wide table repeat the same few labels
-        return (_cached_array if is_short else _array)(*values).take(self.codes)
-
-
-def _array(*values: Any) -> Any:
-    if None in values and pd.api.types.infer_dtype(values, skipna=True) in ("integer", "boolean"):
-        return pd.array(values)
-    series = pd.Series(values, dtype=object).infer_objects()
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-
-
-_cached_array = functools.lru_cache(1024, typed=True)(_array)
+        if None in values and pd.api.types.infer_dtype(values, skipna=True) in ("integer", "boolean"):
+            return pd.array(values).take(self.codes)
+        series = pd.Series(values, dtype=object).infer_objects()
+        return (series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array).take(self.codes)
 
 
 @dataclass
@@ -76,6 +66,8 @@ class Typist:
     """The mark for columns that do not show theirs, unless that is in doubt."""
     points_may_group: bool
     """Whether 1.234 could mean 1234 in this file."""
+    gaps_are_empty: Callable[[], bool]
+    """Whether this file marks its gaps by empty cells, and not by NA."""
     remarks: dict[str, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
     def notes(self) -> list[str]:
@@ -83,17 +75,13 @@ class Typist:
         more = [f"{len(self.remarks) - len(notes):,} more such remarks"] * (len(self.remarks) > len(notes))
         return ["decimal commas"] * (self.likely_decimal == ",") + notes + more
 
-    def trusts(self, mark: str) -> bool:
-        """Whether whatever reads as a number with this decimal mark is that number."""
-        return self.likely_decimal == mark or not (self.likely_decimal or self.points_may_group)
-
     def convert(self, column: Column, known: Sequence[Any] | None = None, expect_numbers: bool = False) -> Any:
         """`known` makes it a column of labels, spelled as these are."""
         if known is not None:
             return self._labels(column, known)
         filled = [cell for cell in column.cells if cell not in spelling.GAPS]
-        if filled and all(cell.lower() in _TRUTH for cell in filled):
-            return column.spread([_TRUTH.get(cell.lower()) for cell in column.cells])
+        if filled and all(cell.lower() in spelling.TRUTH for cell in filled):
+            return column.spread([spelling.TRUTH.get(cell.lower()) for cell in column.cells])
         if filled and not any(map(spelling.is_number_with_any_unit, filled[:_MOST_LABELS_TO_COMPARE])):
             return self._labels(column, ())
         if not expect_numbers and any(spelling.PADDED.fullmatch(cell) for cell in filled):
@@ -103,8 +91,10 @@ class Typist:
 
     def _numbers(self, column: Column, expected: bool) -> Any:
         gaps = np.array([spelling.is_gap_among_numbers(cell) for cell in column.cells])
-        cells, unit = _without_unit(column.cells, gaps)
-        decimal = self._decimal(column, cells)
+        cells, unit = without_unit(column.cells, gaps)
+        if not (self.likely_decimal or spelling.decimal_marks(cells)):
+            self._check_marks_are_clear(column, cells)
+        decimal = self.decimal_of(cells)
         parsed = np.array([spelling.parse_number(cell, decimal) for cell in cells], float)
         odd, found = np.isnan(parsed) & ~gaps, parsed[~np.isnan(parsed)]
         fractional = bool((found != np.rint(found)).any())
@@ -119,25 +109,24 @@ class Typist:
         if not expected and any(cells[at].lstrip("-").isdigit() for at in np.flatnonzero(abs(parsed) >= LARGEST_EXACT)):
             return None  # identifiers, which floating point would round
         if unit:
-            self.remarks[f"dropped the unit {unit.strip()!r}"].append(column.name)
+            self.remarks[f"dropped the unit {unit.strip()!r}"].extend(column.names)
         if decimal == "," != self.likely_decimal:
-            self.remarks["decimal commas"].append(column.name)
-        self._note_gaps(column, {cell for cell, gap in zip(cells, gaps, strict=True) if gap} - {"NA", "NaN", "nan"})
+            self.remarks["decimal commas"].extend(column.names)
+        self.note_gaps(column.names, {cell for cell, gap in zip(cells, gaps, strict=True) if gap} - USUAL_GAPS)
         return narrowed(parsed[column.codes])
 
-    def _decimal(self, column: Column, cells: list[str]) -> str:
-        if self.decimal:
-            return self.decimal
-        if marks := spelling.decimal_marks(cells):
-            return max(".,", key=marks.count)
-        if not self.likely_decimal and all(spelling.is_number(c) or spelling.is_gap_among_numbers(c) for c in cells):
+    def decimal_of(self, cells: list[str]) -> str:
+        marks = spelling.decimal_marks(cells)
+        return self.decimal or (max(".,", key=marks.count) if marks else self.likely_decimal or ".")
+
+    def _check_marks_are_clear(self, column: Column, cells: list[str]) -> None:
+        if all(spelling.is_number(cell) or spelling.is_gap_among_numbers(cell) for cell in cells):
             for at, cell in enumerate(cells):
                 if spelling.is_ambiguous(cell) and ("," in cell or self.points_may_group):
                     raise Refusal(
                         f"{self._place(column, at)}, which could have a decimal mark or a thousands mark. "
                         "Set the decimal option to '.' or ','."
                     )
-        return self.likely_decimal or "."
 
     def _check_mixture(
         self, column: Column, odd: np.ndarray, numeric: np.ndarray, measured: bool, fractional: bool
@@ -146,36 +135,44 @@ class Typist:
         n_odd, n_numbers = column.counts[odd].sum(), column.counts[numeric].sum()
         rare = n_odd == 1 or n_odd <= _RARE_SHARE * n_numbers
         if n_odd < n_numbers and (fractional or (rare and measured) or (n_odd == 1 and n_numbers > 5)):
-            may_be_name = odd[0] and not isinstance(column.name, str)
+            may_be_name = odd[0] and not isinstance(column.names[0], str)
             hint = " If that row names the columns, set the header option." if may_be_name else ""
             raise Refusal(
                 f"{self._place(column, int(odd.argmax()))} among numbers. "
                 f"Correct or empty that cell, or have the column read as labels.{hint}"
             )
-        self.remarks["read a mixture of numbers and text as labels"].append(column.name)
+        self.remarks["read a mixture of numbers and text as labels"].extend(column.names)
 
     def _place(self, column: Column, at: int) -> str:
         row = self.row_number(int((column.codes == at).argmax()))
-        return f"Row {row:,}, column {quoted(column.name)} has {quoted(column.cells[at])}"
+        return f"Row {row:,}, column {quoted(column.names[0])} has {quoted(column.cells[at])}"
 
     def _labels(self, column: Column, known: Sequence[Any]) -> Any:
         gaps = spelling.GAPS - {label for label in known if isinstance(label, str)}
-        if not known and "" in column.cells and all(re.fullmatch("([A-Z]{2})?", cell) for cell in column.cells):
-            gaps.remove("NA")  # Namibia or North America, since this column leaves its gaps empty
+        if "NA" in column.cells and "NA" in gaps and self._na_is_a_label(column, known):
+            gaps.remove("NA")
+            self.remarks["'NA' is a label, as gaps are empty,"].extend(column.names)
         labels = [None if cell in gaps or not cell else spelling.unescape(cell) for cell in column.cells]
-        self._note_gaps(column, gaps.intersection(column.cells))
+        self.note_gaps(column.names, gaps.intersection(column.cells))
         if known:
-            return column.spread(respell(labels, known, self.decimal or self.likely_decimal or "."))
-        if len(labels) <= _MOST_LABELS_TO_COMPARE:
+            return column.spread(respell(labels, known, self.likely_decimal or "."))
+        if _MOST_LABELS_TO_COMPARE >= len(labels) > len(set(map(spelling.folded, labels))):
             usual = _usual_spellings(labels, column)
             for label in usual:
-                self.remarks[f"read {quoted(label)} as {quoted(usual[label])}"].append(column.name)
+                self.remarks[f"read {quoted(label)} as {quoted(usual[label])}"].extend(column.names)
             labels = [label and usual.get(label, label) for label in labels]
         return column.spread(labels)
 
-    def _note_gaps(self, column: Column, markers: set[str]) -> None:
+    def _na_is_a_label(self, column: Column, known: Sequence[Any]) -> bool:
+        """Such as Namibia or North America."""
+        if known and not any(isinstance(label, str) for label in known):
+            return False
+        are_codes = "" in column.cells and all(re.fullmatch("([A-Z]{2})?", cell) for cell in column.cells)
+        return (are_codes and not known) or self.gaps_are_empty()
+
+    def note_gaps(self, names: list[Any], markers: set[str]) -> None:
         for marker in sorted(markers - {""}):
-            self.remarks[f"{marker!r} means missing"].append(column.name)
+            self.remarks[f"{marker!r} means missing"].extend(names)
 
 
 def respell(labels: Sequence[Any], known: Sequence[Any], decimal: str = ".") -> list[Any]:
@@ -198,7 +195,7 @@ def respell(labels: Sequence[Any], known: Sequence[Any], decimal: str = ".") -> 
     return [None if label is None else find(label) for label in labels]
 
 
-def _without_unit(cells: list[str], gaps: np.ndarray) -> tuple[list[str], str]:
+def without_unit(cells: list[str], gaps: np.ndarray) -> tuple[list[str], str]:
     """Strip a unit or currency sign, if every cell has the same one."""
     bare, units = list(cells), set()
     for at in np.flatnonzero(~gaps):

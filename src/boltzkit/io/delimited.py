@@ -1,165 +1,139 @@
-"""The structure of delimited text: its titles, its names, and its cells as NumPy or pandas split them."""
+"""The parts of delimited text: titles, names, a grid of cells, and what stands below it."""
 
+import contextlib
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterator
+from itertools import filterfalse, islice, pairwise
 from typing import Any
 
-import numpy as np
-import pandas as pd
+import pyarrow as pa
 
 from boltzkit.io import spelling
 from boltzkit.io.data import Hints
 from boltzkit.io.errors import Refusal, counted, listed, quoted
+from boltzkit.io.grid import BitGrid, GatheredGrid, Grid, ParsedGrid
 from boltzkit.io.layout import find_layout
 from boltzkit.io.records import SPACE, Record, records
 
-_SAMPLE_ROWS = 200
-_LEAST_SAMPLE_ROWS = 24
-_WIDE = 2000
+_SAMPLE_ROWS, _LEAST_SAMPLE_ROWS, _WIDE = 200, 24, 2000
 _LONGEST_FOOTER = 2000
+_TOTAL = re.compile(r"(grand |sub)?totals?|sum|average|mean|summe|gesamt|totale|итого|合计|总计|合計|합계")
 
 
 class Delimited:
-    """The text of a table. `body` has only its rows of data, and `sample` is the first of them."""
+    """A table in UTF-8 text. Row i of `grid` is record i of `rows()`, and `sample` is its first rows with content."""
 
-    def __init__(self, text: str, separator: str, hints: Hints) -> None:
-        self.text = re.sub(r"\n```\s*\Z", "\n", text) if text.startswith("```") else text
+    def __init__(self, text: bytes, separator: str, hints: Hints) -> None:
+        self.text = re.sub(rb"\n```\s*\Z", b"\n", text) if text.startswith(b"```") else text
         self.separator, self.hints = separator, hints
         top = _first_records(records(self.text, separator))
-        _uncomment_header(top)
         layout = find_layout(top, hints)
-        self.titles, self.width = top[: layout.n_titles], layout.width
+        n_above = layout.n_titles + layout.has_header + layout.has_units
+        self.width, self.sample = layout.width, top[n_above:]
         self.header = top[layout.n_titles] if layout.has_header else None
-        self.units = top[layout.n_titles + 1] if layout.has_units else None
-        self.sample = top[layout.n_titles + layout.has_header + layout.has_units :]
         if not self.sample:
             raise Refusal("It has column names but no rows.")
-        self.footer = self._cut_footer()
-        self._check_widths(self.sample)
-        self._check_lone_column()
+        above, first = top[n_above - 1], self.sample[0]
+        self._start, self._number = (above.end, above.number + 1) if self.header else (first.start, first.number)
+        self.notes = [] if self.header else ["no header"]
+        if layout.n_titles:
+            title = quoted(" ".join(filter(None, top[0].cells)))
+            self.notes.append(f"skipped {counted(layout.n_titles, 'title row')} ({title})")
+            self._check_lone_column(top[layout.n_titles - 1])
+        if layout.has_units:
+            self.notes.append(f"skipped row {above.number}, of units or dashes")
+        self._cut_footer()
+        self.grid = self._split()
         self.names = self._names(self.header) if self.header else list(range(self.width))
-        self.body = self._without_blank_rows().encode()
         self._check_header_stands_once()
+        self._cut_last_rows()
 
-    @property
-    def notes(self) -> list[str]:
-        notes = [] if self.header else ["no header"]
-        if self.titles:
-            first = quoted(" ".join(filter(None, self.titles[0].cells)))
-            notes.append(f"skipped {counted(len(self.titles), 'title row')} ({first})")
-        if self.units:
-            notes.append(f"skipped row {self.units.number}, of units or dashes")
-        if self.footer:
-            notes.append(f"skipped the notes below the table ({quoted(self.footer)})")
-        return notes
-
-    def row_number(self, at: int) -> int:
-        """The number in the file of the data row `at`."""
-        return next(islice(self._rows(), at, None), self.sample[-1]).number
-
-    def matrix(self) -> np.ndarray | None:
-        """The body, if it is all plain numbers and NumPy reads it faster or smaller than pandas: wide, or 0/1."""
-        delimiter = None if self.separator == SPACE else self.separator
-        bits = set(self.sample[0].cells + self.sample[-1].cells) <= {"0", "1"}
-        if not bits and self.width < _WIDE:
-            return None
-        for dtype in (np.uint8, np.int64, np.float64)[not bits :]:
-            try:
-                with warnings.catch_warnings(action="error"):  # before 2.3, NumPy truncates 1.5 with only a warning
-                    return np.loadtxt(io.BytesIO(self.body), dtype, None, delimiter, ndmin=2, encoding="ascii")
-            except (ValueError, Warning):
-                continue
-        return None
-
-    def complex_matrix(self) -> np.ndarray | None:
-        """The body, if it has imaginary numbers as NumPy or MATLAB writes them."""
-        if not (b"j" in self.body or b"i" in self.body) or not re.search(rb"[\d.][ij]\b", self.body):
-            return None
-        cells = self.frame(dtype=object, na_filter=False).to_numpy()
-        try:
-            numbers = [complex(cell.replace(" ", "").replace("+-", "-").replace("i", "j")) for cell in cells.flat]
-        except ValueError:
-            raise Refusal("It must hold only numbers, such as 1.5 or 1.5-2j.") from None
-        return np.reshape(numbers, cells.shape)
-
-    def frame(self, **options: Any) -> pd.DataFrame:
-        """The body, through `pandas.read_csv` with these options."""
-        try:
-            with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-                frame = pd.read_csv(
-                    io.BytesIO(self.body),
-                    sep=r"\s+" if self.separator == SPACE else self.separator,
-                    header=None,
-                    skipinitialspace=True,
-                    skip_blank_lines=False,
-                    keep_default_na=False,
-                    low_memory=self.width < _WIDE,
-                    **options,
-                )
-        except (ValueError, OverflowError) as error:
-            self._check_widths(self._rows())
-            raise Refusal(f"It cannot be split into cells; a quotation mark may be left open ({error}).") from None
-        if "usecols" not in options:
-            if self.body.count(self.separator.encode()) != len(frame) * (self.width - 1):
-                self._check_widths(self._rows())  # pandas fills short rows with gaps
-            if frame.shape[1] != self.width:
-                raise Refusal(f"Its rows do not split evenly at {self.separator!r}. Check its quotation marks.")
-        return frame
-
-    def _cut_footer(self) -> str:
-        """Rows with one cell of words, which a blank row sets apart from the end of the table, are not data."""
-        if self.width < 3 or self.separator == SPACE:
-            return ""
-        mark = re.escape(self.separator)
-        blank, note = rf"\n[ {mark}]*+", rf'\n(?=[^\n]*[^\W\d_]:? )(?:"[^"\n]*+"|[^"\n{mark}]++){mark}*+'
-        pattern = re.compile(rf"{blank}{note}(?:{note}|{blank}){{0,20}}+\Z")
-        found = pattern.search(self.text, max(self.sample[0].end - 1, len(self.text) - _LONGEST_FOOTER))
-        if not found:
-            return ""
-        self.text = self.text[: found.start() + 1]
-        self.sample = [row for row in self.sample if row.start <= found.start()]
-        return found[0].strip(f'\n "{self.separator}')
-
-    def _check_header_stands_once(self) -> None:
-        header = self.header
-        if header and self.hints.header is None and self.width > 1 and not all(map(spelling.is_number, header.cells)):
-            line = "\n" + self.text[header.start : header.end]
-            copies = (row for row in self._rows() if row.cells == header.cells)
-            if self.text.find(line, header.end - 1) > 0 and (copy := next(copies, None)):
-                raise Refusal(
-                    f"Row {copy.number:,} repeats the header, as where files were joined. "
-                    "Delete that row or, if there is no header, set the header option."
-                )
-
-    def _without_blank_rows(self) -> str:
-        rest = self.text[self.sample[0].start : len(self.text) - self.text.endswith("\n")]
-        body, n_blank = re.subn(rf'\n(?:[^\S\n]|{re.escape(self.separator)}|""(?!"))*+(?=\n|\Z)', "", rest)
-        if n_blank and '"' in body:  # a blank line may be part of a quoted cell
-            return "".join(self.text[row.start : row.end] for row in self._rows())
-        return body
-
-    def _rows(self) -> Iterator[Record]:
-        return records(self.text, self.separator, self.sample[0].start, self.sample[0].number)
-
-    def _check_widths(self, rows: Iterable[Record]) -> None:
-        for row in rows:
-            if len(row.cells) != self.width:
+    def rows(self) -> Iterator[Record]:
+        """A line of bare separators is a record of gaps, if it has the table's width."""
+        for row in records(self.text, self.separator, self._start, self._number):
+            if len(row.cells) == self.width:
+                yield row
+            elif not row.is_blank:
                 raise Refusal(
                     f"Row {row.number:,} has {counted(len(row.cells), 'cell')} where the table has {self.width:,}, "
                     f"with {self.separator!r} as the separator. It starts with {quoted(row.cells[0])}."
                 )
 
-    def _check_lone_column(self) -> None:
+    def row_number(self, at: int) -> int:
+        return next(islice(self.rows(), at, None)).number
+
+    def row_numbers(self) -> list[int]:
+        return [row.number for row in islice(self.rows(), self.grid.n_rows)]
+
+    def _split(self) -> Grid:
+        """pyarrow takes long, regular text. The csv module takes the rest, and names the row of any fault."""
+        text, start, has_quotes = self.text, self._start, self.text.find(b'"', self._start) >= 0
+        longest = max(row.end - row.start for row in self.sample)
+        if longest <= 2 * self.width and (grid := BitGrid.of(memoryview(text)[start:], self.separator, self.width)):
+            return grid
+        is_squat = self.width > _WIDE and len(text) < _WIDE * longest
+        has_spaced_quotes = has_quotes and (self.separator == SPACE or text.find(b' "', start) >= 0)
+        if not (is_squat or has_spaced_quotes):
+            if self.separator == SPACE:
+                text, start = b"\n".join(b" ".join(line.split()) for line in io.BytesIO(text[start:])), 0
+            with contextlib.suppress(pa.ArrowInvalid):
+                parsed = ParsedGrid(memoryview(text)[start:], self.separator, self.width, longest, has_quotes)
+                n_lines = has_quotes and text.count(b"\n", start, -1) + 1
+                # Quotation marks that take in a line's end may be stray ones.
+                if not has_quotes or (parsed.n_rows == n_lines and "\n" not in parsed.row(n_lines - 1)[-1]):
+                    return parsed
+        return GatheredGrid((row.cells for row in self.rows()), self.width)
+
+    def _cut_footer(self) -> None:
+        """Rows with one cell of words, which a blank row sets apart from the end of the table, are not data."""
+        if self.width < 3 or self.separator == SPACE:
+            return
+        mark = re.escape(self.separator)
+        blank, note = rf"\n[ {mark}]*+", rf'\n(?=[^\n]*[^\W\d_]:? )(?:"[^"\n]*+"|[^"\n{mark}]++){mark}*+'
+        tail = self.text[max(self.sample[0].end - 1, len(self.text) - _LONGEST_FOOTER) :].decode(errors="ignore")
+        if found := re.search(rf"{blank}{note}(?:{note}|{blank}){{0,20}}+\Z", tail):
+            self.text = self.text[: 1 - len(found[0].encode())]
+            self.sample = [row for row in self.sample if row.start < len(self.text)]
+            footer = found[0].strip(f'\n "{self.separator}')
+            self.notes.append(f"skipped the notes below the table ({quoted(footer)})")
+
+    def _cut_last_rows(self) -> None:
+        """Blank rows at the end are not records, nor is one that calls itself a total and has no other text."""
+        blank = self.grid.blank_rows()
+        filled = (at for at in reversed(range(self.grid.n_rows)) if at not in blank)
+        last = next(filled)
+        if self.width > 1 and self.grid.n_rows - len(blank) > 2 and (word := self._total_in(last)):
+            last = next(filled)
+            self.notes.append(f"skipped the last row ({word!r})")
+        self.grid.n_rows, self.n_blank = last + 1, sum(at < last for at in blank)
+        if self.n_blank:
+            self.notes.append(f"{counted(self.n_blank, 'row')} with only gaps")
+
+    def _total_in(self, row: int) -> str | None:
+        cells = list(map(spelling.tidy, self.grid.row(row)))
+        word = next((cell for cell in cells if _TOTAL.fullmatch(cell.casefold().rstrip(".:： "))), None)
+        if not word or sum(map(spelling.is_word, cells)) > 1:
+            return None
+        return word if list(map(spelling.tidy, self.grid.column(cells.index(word)))).count(word) == 1 else None
+
+    def _check_header_stands_once(self) -> None:
+        header = self.header
+        if header and self.hints.header is None and self.width > 1 and not all(map(spelling.is_number, header.cells)):
+            at = max(range(min(len(header.cells), self.width)), key=lambda at: len(header.cells[at]))
+            copies = (row for row in self.rows() if row.cells == header.cells)
+            if self.grid.has(at, header.cells[at]) and (copy := next(copies, None)):
+                raise Refusal(
+                    f"Row {copy.number:,} repeats the header, as where files were joined. "
+                    "Delete that row or, if there is no header, set the header option."
+                )
+
+    def _check_lone_column(self, title: Record) -> None:
         """One name above rows such as 1,5 is either a title, or a column with decimal commas."""
-        above = self.titles[-1] if self.titles and not self.header else None
-        if above and (len(above.cells), self.width, self.separator) == (1, 2, ",") and not self.hints.separator:
-            joined = (",".join(row.cells) for row in self.sample)
-            adjacent = above.number + 1 == self.sample[0].number and not above.cells[0].startswith("#")
-            if adjacent and all(map(spelling.is_number, joined)):
+        if not (self.header or self.hints.separator) and (len(title.cells), self.width, self.separator) == (1, 2, ","):
+            adjacent = title.number + 1 == self.sample[0].number and not title.cells[0].startswith("#")
+            if adjacent and all(spelling.is_number(",".join(row.cells)) for row in self.sample):
                 raise Refusal(
                     "It could be two columns, or one with decimal commas. Set the separator option to ',' or ';'."
                 )
@@ -183,17 +157,14 @@ class Delimited:
         return [name or at for at, name in enumerate(names[: self.width])]
 
 
-def _uncomment_header(top: list[Record]) -> None:
-    """Above numbers with spaces between them, numpy.savetxt writes names as `# a b`."""
-    for above, below in pairwise(top):
-        if above.cells[0] not in ("#", "%"):
-            return
-        if len(above.cells) == len(below.cells) + 1 and all(map(spelling.is_number, below.cells)):
-            del above.cells[0]
-
-
-def _first_records(rows: Iterator[Record]) -> list[Record]:
+def _first_records(every: Iterator[Record]) -> list[Record]:
+    rows = filterfalse(lambda row: row.is_blank, every)
     top = list(islice(rows, _LEAST_SAMPLE_ROWS))
     if not top:
         raise Refusal("It is empty.")
+    for above, below in pairwise(top):  # above numbers with spaces between them, numpy.savetxt writes `# a b`
+        if above.cells[0] not in ("#", "%"):
+            break
+        if len(above.cells) == len(below.cells) + 1 and all(map(spelling.is_number, below.cells)):
+            del above.cells[0]
     return top + list(islice(rows, _SAMPLE_ROWS - len(top))) if len(top[-1].cells) < _WIDE else top

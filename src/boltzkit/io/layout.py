@@ -166,4 +166,4 @@ class _Sample:
 
 
 def _is_value(cell: str) -> bool:
-    return spelling.is_number(cell) or cell.lower() in ("true", "false")
+    return spelling.is_number(cell) or cell.lower() in spelling.TRUTH

@@ -1,58 +1,54 @@
 """Splits delimited text into records, and finds its separator."""
 
 import csv
+import io
 import re
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from boltzkit.io import limits, spelling
 from boltzkit.io.errors import Refusal
 
 SPACE = " "
-_PREFERRED = ["\t", ";", "|", ","]  # commas come last because they also stand inside numbers
-_ALL_BUT_MARKS = bytes(code for code in range(256) if chr(code) not in _PREFERRED)
+_PREFERRED = "\t;|,"  # commas come last because they also stand inside numbers
 _NAMES = {"tab": "\t", "\\t": "\t", "space": SPACE, "whitespace": SPACE}
 _LINES_TO_SNIFF = 60
-_WINDOW = 10
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(NamedTuple):
     number: int
     """Counted from 1, as a spreadsheet would show it."""
     start: int
     end: int
     cells: list[str]
 
-
-def _lines(text: str, start: int = 0) -> Iterator[str]:
-    while start < len(text):
-        end = text.find("\n", start) + 1 or len(text)
-        yield text[start:end]
-        start = end
+    @property
+    def is_blank(self) -> bool:
+        return not any(map(str.strip, self.cells))
 
 
-def records(text: str, separator: str, start: int = 0, number: int = 1) -> Iterator[Record]:
-    """The records that are not blank."""
-    position = start
+def records(text: bytes, separator: str, start: int = 0, number: int = 1) -> Iterator[Record]:
+    """The records of UTF-8 text, with their offsets in it."""
+    stream, lines = io.BytesIO(text), []
+    stream.seek(start)
 
     def feed() -> Iterator[str]:
-        nonlocal position
-        for line in _lines(text, position):
-            position += len(line)
+        for line in map(bytes.decode, stream):
             if len(line) > limits.MOST_COLUMNS:
                 limits.check_columns(len(line.split()) if separator == SPACE else line.count(separator) + 1)
+            lines.append(line)
             yield line.replace("\t", " ").strip(" \n") + "\n" if separator == SPACE else line
 
     try:
         for cells in csv.reader(feed(), delimiter=separator, skipinitialspace=True):
-            if text.find("\n", start, position - 1) >= 0:  # two stray quotation marks would swallow the rows between
-                lines = (line.strip(" \n") for line in _lines(text[start:position]))
-                next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-            if any(map(str.strip, cells)):
-                yield Record(number, start, position, cells)
-            number, start = number + 1, position
+            if len(lines) > 1 or (cells and "\n" in cells[-1]):  # stray quotation marks swallow the rows between
+                stripped = (line.strip(" \n") for line in lines)
+                next(csv.reader(stripped, delimiter=separator, skipinitialspace=True, strict=True))
+            yield Record(number, start, stream.tell(), cells)
+            number, start = number + 1, stream.tell()
+            lines.clear()
     except csv.Error as error:
         raise Refusal(f"Row {number:,} cannot be split; a quotation mark may be left open ({error}).") from None
 
@@ -64,32 +60,24 @@ def named_separator(name: str) -> str:
     return separator
 
 
-def sniff_separator(text: str, spaces_are_usual: bool) -> str:
-    if hint := re.match(r'"?sep=([\t;|,])"?\n', text):
+def sniff_separator(text: bytes, spaces_are_usual: bool) -> str:
+    """The mark that most lines have equally often. Only the later lines vote, so titles do not disturb it."""
+    head = b"".join(islice((line for line in io.BytesIO(text) if line.strip(b" \t;|,\n")), _LINES_TO_SNIFF)).decode()
+    if hint := re.match(r'"?sep=([\t;|,])"?\n', head):
         return hint[1]
-    head = "".join(islice(filter(str.strip, _lines(text)), _LINES_TO_SNIFF))
-    # The sniffer sees only the marks outside quotes: its own search for quotes takes apostrophes for them.
-    head = re.sub(r'"(?<![^\s;|,]")[^"]*+(?:""[^"]*+)*+"', "x", head)
-    lines = [line for line in head.split("\n") if line.strip(" \t;|,")]
-    spaced = [line.split(None, 50)[:50] for line in lines[len(lines) // 2 :]]
-    are_numbers = all(spelling.is_number(word) or word in spelling.GAPS for words in spaced for word in words)
-    if are_numbers and any(len(words) > 1 for words in spaced) and "\t" not in lines[-1].strip():
-        return "\t" if re.search(r"\S\t+ *\S", "\n".join(lines)) else SPACE
-    marks = [line.encode().translate(None, _ALL_BUT_MARKS).decode() + "x" for line in lines]
-    if separator := _sniff(marks, _PREFERRED):
-        return separator
-    gaps = ["x " * (len(line.split()) - 1) + "x" for line in lines]
-    return SPACE if spaces_are_usual and _sniff(gaps[len(gaps) // 2 :], [SPACE]) else ","
+    lines = re.sub(r'"(?<![^\s;|,]")[^"]*+(?:""[^"]*+)*+"', "x", head).rstrip("\n").split("\n")
+    later = lines[len(lines) // 2 :]
+    words = [line.split(None, 50)[:50] for line in later]
+    are_numbers = all(spelling.is_number(word) or word in spelling.GAPS for line in words for word in line)
+    if are_numbers and any(len(line) > 1 for line in words) and "\t" not in lines[-1].strip():
+        return "\t" if re.search(r"\S\t+ *\S", head) else SPACE
 
+    def agreement(mark: str) -> int:
+        counts = [len(line.split()) - 1 if mark == SPACE else line.count(mark) for line in lines]
+        usual = Counter(filter(None, counts[-len(later) :])).most_common(1)
+        return counts.count(usual[0][0]) if usual else 0
 
-def _sniff(lines: list[str], candidates: list[str]) -> str | None:
-    """The first run of lines that agree decides, so titles do not disturb it."""
-    sniffer = csv.Sniffer()
-    sniffer.preferred = candidates
-    for start in range(len(lines)):
-        if any(candidate in lines[start] for candidate in candidates):
-            try:
-                return sniffer.sniff("\n".join(lines[start : start + _WINDOW]), "".join(candidates)).delimiter
-            except csv.Error:
-                continue
-    return None
+    best = max(_PREFERRED, key=agreement)
+    if 2 * agreement(best) >= len(later):
+        return best
+    return SPACE if spaces_are_usual and agreement(SPACE) >= len(later) else ","

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 SHEET_ERRORS = {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 GAPS = {"", "?", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "NULL", *SHEET_ERRORS}
 """Missing in any column."""
+TRUTH = {"true": True, "false": False}
 _GAPS_AMONG_NUMBERS = {"na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing", "\\n", "-", "--", "–", "—", "."}
 
 
@@ -25,6 +26,7 @@ WITH_UNIT = re.compile(
 )
 PADDED = re.compile(r"0\d+")
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+].)|[\t\r]", re.DOTALL)
+_CALL = re.compile(r"\s*(?:=.|[-+@].*?(?:[|!]|[^\W\d_][\d.]{0,9} ?\())", re.DOTALL)
 
 
 def tidy(cell: str) -> str:
@@ -64,8 +66,16 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or COMPLEX.fullmatch(cell))
 
 
+def is_word(cell: str) -> bool:
+    return not (is_gap_among_numbers(cell) or is_number(cell))
+
+
 def is_number_with_any_unit(cell: str) -> bool:
     return is_number(cell) or bool(WITH_UNIT.fullmatch(plain(cell)))
+
+
+def is_label(cell: str) -> bool:
+    return not (is_gap_among_numbers(cell) or is_number_with_any_unit(cell) or cell.lower() in TRUTH)
 
 
 def decimal_marks(cells: Iterable[str]) -> list[str]:
@@ -84,8 +94,17 @@ def _is_special(text: str) -> bool:
     return text.strip() in GAPS or bool(_FORMULA.match(text) and not _NUMBERS["."].fullmatch(text))
 
 
+class Copied(str):
+    """Text that goes from a user's file into a result, where it must still match its source."""
+
+
 def escape(label: str, formulas: bool = True) -> str:
-    """Put an apostrophe before text that would be read as a gap, or run as a formula."""
+    """Put an apostrophe before text that would be read as a gap, or run as a formula.
+
+    `Copied` text gets one only if it could call a function or reach outside its sheet.
+    """
+    if isinstance(label, Copied):
+        return f"'{label}" if formulas and _CALL.match(label) else label
     if not formulas and label.strip() not in GAPS and not label.startswith("'"):
         return label
     return f"'{label}" if _is_special(label.lstrip("'")) else label

@@ -1,18 +1,17 @@
 """Opens files that may be gzipped, and turns their bytes into text."""
 
+import codecs
 import gzip
 import re
 from pathlib import Path
 from typing import IO, cast
 
-import charset_normalizer
-
 from boltzkit.io import limits
 from boltzkit.io.errors import Refusal, parsing
 from boltzkit.io.formats import is_gzipped
 
-# What spreadsheets and editors save. Among all the codecs there are, a few accents fit too many.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "gb18030", "cp932"]
+PADDING = "\0\x1a"
+"""What some programs leave at the end of a file."""
 _REMEDY = "Save it as UTF-8 or, if it is in another format, give it that suffix, such as .xlsx or .csv.gz."
 
 
@@ -20,32 +19,49 @@ def open_bytes(path: Path) -> IO[bytes]:
     return cast(IO[bytes], gzip.open(path)) if is_gzipped(path) else path.open("rb")
 
 
-def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
-    """The file's text with every kind of line end as a line feed, and a note if its encoding is a guess."""
+def read_bytes(path: Path) -> bytes:
     with parsing("a gzip file"), open_bytes(path) as file:
         limits.check_bytes(_unpacked_size(path), limits.MOST_TEXT_BYTES)
-        content = file.read()
-    codec = encoding or _guess_encoding(content)
+        return file.read()
+
+
+def read_text(path: Path, encoding: str | None) -> tuple[str, list[str]]:
+    """The file's text with every kind of line end as a line feed, and a note if its encoding is a guess."""
+    text, codec = as_utf8(read_bytes(path), encoding)
+    return text.decode(), encoding_notes(codec, encoding)
+
+
+def as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
+    """The text with every kind of line end as a line feed, and the encoding that it had."""
+    is_ascii = content.isascii() and b"\0" not in content[:4]  # UTF-16 can consist of such bytes too
+    codec = encoding or ("utf-8" if is_ascii else _guess_encoding(content))
     try:
-        text = content.decode(codec).lstrip("\ufeff").replace("\0", "").rstrip("\x1a")
+        if not (is_ascii and codec == "utf-8"):
+            content = content.decode(codec).lstrip("\ufeff").encode()
     except (UnicodeError, LookupError) as error:
         raise Refusal(f"It is not text in {codec} ({error}). {_REMEDY}") from None
-    if re.search("[\x01-\x08]", text[:4096]):
+    text = content.replace(b"\0", b"").rstrip(PADDING.encode())
+    if re.search(b"[\x01-\x08]", text[:4096]):
         raise Refusal(f"It is not text. {_REMEDY}")
     if not text or text.isspace():
         raise Refusal("It is empty.")
-    certain = encoding or codec.startswith(("ascii", "utf"))
-    notes = [] if certain else [f"guessed the encoding {codec} (if labels look wrong, set the encoding option)"]
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, notes
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text, codec
+
+
+def encoding_notes(codec: str, given: str | None) -> list[str]:
+    is_certain = given or codec.startswith("utf")
+    return [] if is_certain else [f"guessed the encoding {codec} (if labels look wrong, set the encoding option)"]
 
 
 def _guess_encoding(content: bytes) -> str:
-    # Symbols and codes make true text look messy, so none is turned down for that.
-    matches = charset_normalizer.from_bytes(content, threshold=100, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    if not matches:
-        raise Refusal(f"It is not text in a common encoding. {_REMEDY}")
-    # Nothing is UTF-8 by chance, but `matches.best()` takes a UTF-8 column of да and нет for Chinese.
-    return min(matches, key=lambda match: "utf_8" not in match.could_be_from_charset).encoding
+    import chardet
+
+    found = chardet.detect(
+        content, encoding_era=~chardet.EncodingEra.MAINFRAME, max_bytes=len(content), prefer_superset=True
+    )
+    if not found["encoding"]:
+        raise Refusal(f"It is not text. {_REMEDY}")
+    return codecs.lookup(found["encoding"]).name
 
 
 def _unpacked_size(path: Path) -> int:
