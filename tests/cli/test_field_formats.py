@@ -47,6 +47,17 @@ def test_libsvm_labels_come_out_beside_the_results(shell):
     assert io.read("out.csv").row_names == ["7", "8"]
 
 
+def test_libsvm_keeps_the_first_index_of_training(shell):
+    Path("x.svm").write_text("+1 0:1 2:1\n-1 1:1\n" * 10)
+    Path("later.svm").write_text("7 1:1\n8 1:1 2:1\n")
+    assert (
+        "later.svm: 2 rows, 3 columns; sparse; indices start at 0"
+        in shell(f"train x.svm -o m --validation later.svm {QUICK}").err
+    )
+    shell("transform m later.svm -o out.npy")
+    np.testing.assert_allclose(np.load("out.npy"), boltzkit.load("m").transform([[0, 1, 0], [0, 1, 1]]), rtol=1e-5)
+
+
 def test_images_that_matlab_flattened(shell, fitted_rows):
     letter = np.zeros((6, 4), np.uint8)
     letter[:, 0] = letter[-1] = 1
@@ -54,8 +65,11 @@ def test_images_that_matlab_flattened(shell, fitted_rows):
     assert "pass --order F" in shell(f"train x.mat -o plain --image-shape 6x4 {QUICK}").err
     shell(f"train x.mat -o m --image-shape 6x4 --order F {QUICK}")
     assert [rows[0].tolist() for rows in fitted_rows] == [letter.ravel(order).tolist() for order in "FC"]
-    shell("transform m x.mat --order F -o out.npy")
+    shell("transform m x.mat -o out.npy")
     np.testing.assert_array_equal(np.load("out.npy"), boltzkit.load("m").transform(fitted_rows[1]))
+    for name in ("new.mat", "new.npy"):
+        shell(f"sample m -n 5 -o {name}")
+    np.testing.assert_array_equal(io.read("new.mat", order="F", image_shape=(6, 4)).values, np.load("new.npy"))
     io.write("upright.npy", fitted_rows[1])
     assert "--order" not in shell(f"train upright.npy -o upright --image-shape 6x4 {QUICK}").err
     assert "'C' (row by row) or 'F'" in shell.refusal("transform m x.mat --order Z -o other.npy")

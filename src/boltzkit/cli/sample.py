@@ -36,7 +36,8 @@ def run(
     rows = reseeded(model, seed).sample(count, given=held, method=method, n_steps=steps)
     rows = rows[list(schema.like)] if schema.is_named else rows
     header = model.notes_.get("has_header", schema.is_named)
-    io.write(output, pixels.scaled_up(rows, schema.pixel_scale), image_shape=image_shape, header=header)
+    rows = pixels.scaled_up(rows, schema.pixel_scale)
+    io.write(output, rows, image_shape=image_shape, header=header, order=schema.order_of(output))
     finish(as_json, {"output": output, "n_rows": count, "given": held}, f"Wrote {counted(count, 'row')} to {output}.")
 
 

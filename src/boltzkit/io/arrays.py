@@ -57,7 +57,7 @@ def load(path: Path, form: str, key: str | None, prefer: str | None) -> tuple[An
             return loaders[key](), key
 
 
-def write_back(source: Path, form: str, key: str | None, draft: Path, fills: Fills) -> None:
+def write_back(form: str, key: str | None, source: Path, draft: Path, fills: Fills) -> None:
     """The array keeps its name, shape and type, and all that the file holds beside it is copied."""
     values = load(source, form, key, None)[0]
     fill(values, form, fills)

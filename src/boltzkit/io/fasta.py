@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from boltzkit.io.data import Data, Fills, Like
+from boltzkit.io.data import Data, Fills, Like, writer_of_copies
 from boltzkit.io.errors import Refusal, counted, quoted
 from boltzkit.io.lines import line_at
 from boltzkit.io.rewriting import Splice, splice_text
@@ -40,7 +40,8 @@ def read_fasta(path: Path, text: str, like: Like | None, has_insertions: bool) -
     letters = aligned_letters(names, sequences, lambda row: line_at(text, records[row].start))
     notes = [f"skipped {counted(n_structures, 'structure record')}"] * bool(n_structures)
     data = as_sites(letters, names, like, notes)
-    return replace(data, write_back=functools.partial(_write_back, path, has_insertions, _base_three(letters, data)))
+    fill = functools.partial(_write_back, has_insertions, _base_three(letters, data))
+    return replace(data, write_back=writer_of_copies(path, fill))
 
 
 def _without_comments(text: str) -> str:
@@ -69,7 +70,7 @@ def _base_three(letters: np.ndarray, data: Data) -> dict[str, str]:
     return dict.fromkeys("TU", used[0]) if len(used) == 1 else {}
 
 
-def _write_back(source: Path, has_insertions: bool, respelled: dict[str, str], draft: Path, fills: Fills) -> None:
+def _write_back(has_insertions: bool, respelled: dict[str, str], source: Path, draft: Path, fills: Fills) -> None:
     site = re.compile(r"[^\sa-z.]" if has_insertions else r"\S")
 
     def splices(text: str) -> Iterator[Splice]:

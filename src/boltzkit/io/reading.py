@@ -13,7 +13,7 @@ from boltzkit.io import alignments, arrays, json_filling, limits, matching, matr
 from boltzkit.io.arff import read_arff
 from boltzkit.io.array_rows import as_images, as_rows, require_order
 from boltzkit.io.cells import respell
-from boltzkit.io.data import Data, Hints, Like
+from boltzkit.io.data import Data, Hints, Like, writer_of_copies
 from boltzkit.io.errors import Refusal, naming, quoted
 from boltzkit.io.fasta import read_fasta
 from boltzkit.io.formats import format_of, is_gzipped
@@ -193,7 +193,7 @@ def _read_file(
         return read_sheet(path, key, prefer, hints)
     if form in arrays.KINDS:
         values, key = arrays.load(path, form, key, prefer)
-        write_back = None if form == "idx" else functools.partial(arrays.write_back, path, form, key)
+        write_back = None if form == "idx" else writer_of_copies(path, functools.partial(arrays.write_back, form, key))
         data = replace(as_rows(values, form), key=key, write_back=write_back)
     elif form == "parquet":
         data = read_parquet(path)
@@ -215,9 +215,9 @@ def _read_text(path: Path, form: str | None, text: str, hints: Hints, convention
         return read_libsvm(text, hints.like, conventions.zero_based)
     if form == "mtx":
         data = as_rows(matrix_market.load_matrix(text), form)
-        return replace(data, write_back=functools.partial(matrix_market.write_back, path))
+        return replace(data, write_back=writer_of_copies(path, matrix_market.write_back))
     if form == "jsonl":
-        return replace(read_json_lines(text, hints), write_back=functools.partial(json_filling.write_back, path))
+        return replace(read_json_lines(text, hints), write_back=writer_of_copies(path, json_filling.write_back))
     return read_arff(text)
 
 

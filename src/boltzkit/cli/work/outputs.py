@@ -17,7 +17,7 @@ from boltzkit.io.spelling import Copied
 from boltzkit.io.writing import _draft_of
 
 _SHEETS = ("csv", "tsv", "txt", "xlsx")
-_TABLES = (*_SHEETS, "parquet")
+_TABLES = (*_SHEETS, "parquet", "jsonl")
 
 
 def require_output(path: Path, force: bool) -> None:
@@ -81,7 +81,8 @@ def write_filled(path: Path, filled: Any, found: Input, image_shape: tuple[int, 
         table = data.as_in_file(filled, verbatim=is_table(path))
         if format_of(path) in _SHEETS and table is not filled:
             table = _marked_as_copied(table, data.unused().columns)
-        io.write(path, table, image_shape=image_shape, row_names=data.row_names, header=data.has_header)
+        order = found.schema.order_of(path) if found.schema else "C"
+        io.write(path, table, image_shape=image_shape, row_names=data.row_names, header=data.has_header, order=order)
         return _count_gaps(data.values) - _count_gaps(filled)
     fills = data.fills(filled)
     if n_left := _count_gaps(data.values) - _count_gaps(filled) - len(fills.rows):

@@ -4,7 +4,6 @@ import contextlib
 import io as streams
 import math
 import os
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
@@ -103,12 +102,14 @@ def _prepare(job: Job, model: RBM) -> Input:
     held = holdout.draw_rows(found, 0 if _validation_file(job, found) else setup.holdout, seed)
     held, encoding = holdout.settle(found, held, visible, seed)
     labels = {encoding.names[at]: known for at, known in encoding.labels.items()}
-    found.schema = Schema(dict(zip(encoding.names, encoding.types.tolist(), strict=True)), labels, found.pixel_scale)
+    types = dict(zip(encoding.names, encoding.types.tolist(), strict=True))
+    found.schema = Schema(types, labels, found.pixel_scale, found.conventions, image_shape)
     found.gave_schema = True
     model.set_params(visible=visible).notes_ = {
         "kind": found.data.kind,
         "image_shape": image_shape and list(image_shape),
         "pixel_scale": found.pixel_scale,
+        "conventions": found.conventions,
         "has_header": found.data.has_header,
         "setup": asdict(setup),
         **_provenance(found, held),
@@ -172,9 +173,7 @@ def _requested_types(options: list[str]) -> tuple[str, dict[str, str]]:
 def _image_shape(text: str | None, cells: Any) -> tuple[int, ...] | None:
     if text is None:
         return None
-    if not re.fullmatch(r"\d+[x,]\d+([x,]3)?", text):
-        raise ValueError(f"--image-shape must be like 28x20 (height, then width) or 32x32x3, not {text!r}.")
-    shape, width = tuple(map(int, re.split("[x,]", text))), cells.shape[1]
+    shape, width = pixels.parse_shape(text), cells.shape[1]
     if math.prod(shape) != width:
         raise ValueError(f"Images of {text} have {math.prod(shape):,} values, but the rows have {width:,}.")
     return shape
