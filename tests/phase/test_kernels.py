@@ -64,3 +64,11 @@ def test_pytorch_recovers_a_real_signal():
     pytest.importorskip("torch")
     A, _, x, _ = problem("±1", count=1)
     assert errors(retrieve_phase(A, abs(A @ x.real), max_iter=100, device="torch:cpu").x, x.real, A) < 1e-6
+
+
+def test_the_spectral_start_hands_eigh_a_bounded_batch(monkeypatch):
+    A, y, x, _ = problem(unknowns=2, ratio=12, count=2100)
+    eigh, batches = np.linalg.eigh, []
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrices: batches.append(len(matrices)) or eigh(matrices))
+    assert errors(retrieve_phase(A, y).x, x, A).max() < 1e-3
+    assert max(batches) == 2048

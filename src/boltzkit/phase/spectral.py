@@ -6,6 +6,8 @@ from boltzkit.compute.arrays import Array, like, namespace
 from boltzkit.phase.basis import Basis
 from boltzkit.phase.planes import by_row, inner
 
+_MOST_MATRICES = 2048  # cuSOLVER refuses batches past about 32,000, and takes much memory well before
+
 
 def spectral_start(basis: Basis, y: Array, random: np.random.Generator, steps: int) -> Array:
     """Approach the top eigenvector of Uᴴ diag(T(y)) U by Lanczos steps; U is the orthogonal columns at unit length.
@@ -28,7 +30,8 @@ def spectral_start(basis: Basis, y: Array, random: np.random.Generator, steps: i
             tridiagonal[:, step, earlier] = overlap = inner(image, vectors[earlier])
             image -= by_row(overlap) * vectors[earlier]
         vectors.append(_unit(image))
-    top = xp.linalg.eigh(tridiagonal)[1][:, :, -1]
+    batches = (tridiagonal[first : first + _MOST_MATRICES] for first in range(0, len(y), _MOST_MATRICES))
+    top = xp.concat([xp.linalg.eigh(batch)[1][:, :, -1] for batch in batches])
     direction = _unit(sum(by_row(top[:, step]) * vectors[step] for step in range(steps)))
     return direction * whiten * (measurements / 2) ** 0.5
 
