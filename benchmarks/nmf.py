@@ -3,6 +3,7 @@
 import copy
 import statistics
 import time
+import timeit
 import warnings
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torchnmf
-from scipy import sparse, special
+from scipy import signal, sparse, special
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
@@ -19,7 +20,7 @@ from boltzkit import NMF
 from boltzkit.cli.separate import draw
 from boltzkit.io.audio import read_audio
 from boltzkit.nmf.separation import separate
-from boltzkit.nmf.spectra import power_spectrogram
+from boltzkit.nmf.spectra import filtered, power_spectrogram, usual_window
 
 ITERATIONS = 200
 DIVERGENCES = {0: lambda x, y: x / y - np.log(x / y) - 1, 1: special.kl_div, 2: lambda x, y: (x - y) ** 2 / 2}
@@ -152,7 +153,7 @@ def large_kl(data):
 def floor(data):
     """An Itakura-Saito iteration at rank 20 is six products. Here they run at BLAS's rate on large square matrices."""
     X, square = spectrogram(data), np.ones((2000, 2000), np.float32)
-    fits = {n: partial(NMF(20, max_iter=n, tol=0, random_state=0).fit, X) for n in (10, 110)}
+    fits = {n: partial(NMF(20, beta_loss=0, max_iter=n, tol=0, random_state=0).fit, X) for n in (10, 110)}
     seconds = race({**fits, "product": lambda: square @ square})
     header("An iteration, ms", "Its multiply-adds at BLAS's best, ms")
     row(10 * (seconds[110] - seconds[10]), 1e3 * seconds["product"] * 6 * 20 * X.size / 2000**3)
@@ -199,7 +200,7 @@ def gaps(data):
 def transform(data):
     """On the same components: each with its default stopping rule, and ours cut short at scikit-learn's loss."""
     X = spectrogram(data)
-    ours = NMF(20, random_state=0).fit(X)
+    ours = NMF(20, beta_loss=0, random_state=0).fit(X)
     peer = decomposition.NMF(20, solver="mu", beta_loss=0, init="random", max_iter=1).fit(X)
     peer.set_params(max_iter=ITERATIONS).components_ = ours.components_
     header("Rows", "boltzkit, ms", "At equal loss, ms", "scikit-learn, ms", "scikit-learn's loss over ours")
@@ -234,6 +235,22 @@ def memory(data):
         row(name, rank, size / 1e6, 4 * rank * sum(X.shape) / 1e6, *peaks)
 
 
+def stft(data):
+    """A default separation transforms there and back once a source. In CPU time, beside SciPy's ShortTimeFFT."""
+    samples, rate = read_audio(data / "music_vibe_ace.wav")
+    window = usual_window(rate)
+    peer = signal.ShortTimeFFT.from_window("hann", rate, window, window * 3 // 4)
+
+    def cpu_seconds(work):
+        return statistics.median(timeit.repeat(work, timer=time.process_time, repeat=3, number=1))
+
+    fit = cpu_seconds(lambda: separate(samples, rate, random_state=0, n_jobs=1))
+    ours = cpu_seconds(lambda: filtered(samples, window, lambda _: np.ones((1, 1), np.float32)))
+    theirs = cpu_seconds(lambda: peer.istft(peer.stft(samples.T), k1=len(samples)))
+    header("Factorising, s", "Transforms of 8 sources, s", "With SciPy, s")
+    row(fit, 8 * ours, 8 * theirs)
+
+
 def separation(data):
     """The signal-to-distortion ratio, on an equally loud mixture of stretches that the examples do not include."""
     music, rate = read_audio(data / "music_vibe_ace.wav")
@@ -256,4 +273,4 @@ def separation(data):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     races = itakura_saito, dense_kl, sparse_kl, frobenius, small, rank_5, rank_200, large, large_kl
-    start(__doc__, (*races, floor, chunks, gaps, transform, memory, separation))
+    start(__doc__, (*races, floor, chunks, gaps, transform, memory, stft, separation))

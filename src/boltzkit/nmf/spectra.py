@@ -1,4 +1,7 @@
-"""Short-time Fourier transforms, a block of frames at a time: a recording's whole transform is never held."""
+"""Short-time Fourier transforms, a block of frames at a time: a recording's whole transform is never held.
+
+SciPy's ShortTimeFFT gives the same powers, but would double the time of a separation: see `stft` in benchmarks/nmf.py.
+"""
 
 import math
 from collections.abc import Callable, Iterator
