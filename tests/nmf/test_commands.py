@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from scipy import sparse
+from scipy import signal, sparse
 
 from boltzkit import load
 from boltzkit.cli import main
 from boltzkit.io import audio
 from boltzkit.nmf.separation import separate
+from boltzkit.nmf.spectra import power_spectrogram
 from tests.nmf.support import counts, distance, planted, true_loss
 
 RATE = 8000
@@ -63,12 +64,40 @@ def test_nmf_reads_sparse_counts():
     assert (np.load("a/b/activations.npy").shape, np.load("a/b/components.npy").shape) == ((60, 2), (2, 40))
 
 
+@pytest.mark.parametrize(("data", "loss"), [(counts().toarray(), "kullback-leibler"), (planted()[0], "itakura-saito")])
+def test_nmf_says_which_loss_it_chose(data, loss, capsys):
+    np.save("data.npy", data)
+    assert command("nmf data.npy --components 2") == 0
+    assert f"Rank 2: {loss} loss" in capsys.readouterr().out
+    assert command("nmf data.npy --components 2 --json --force") == 0
+    assert json.loads(capsys.readouterr().out)["beta_loss"] == loss
+
+
+@pytest.mark.parametrize("names", [["alpha", "beta", "gamma", "delta"], ["TP53", "1-Mar", "1-Mar", "007"]])
+@pytest.mark.parametrize("header", [True, False])
+def test_nmf_keeps_a_first_column_of_names(names, header):
+    table = pd.DataFrame([[5, 9, 2], [3, 7, 8], [6, 1, 4], [2, 2, 9]], pd.Index(names, name="kind"), ["S1", "S2", "S3"])
+    table.to_csv("named.tsv", sep="\t", header=header)
+    assert command("nmf named.tsv") == 0
+    W, H = pd.read_csv("named-nmf/activations.csv", index_col=0), load("named-nmf/model.safetensors").components_
+    assert W.index.tolist() == names
+    np.testing.assert_allclose(W.values @ H, table, atol=0.01)
+    if header:
+        assert command("transform named-nmf/model.safetensors named.tsv -o again.npy") == 0
+        np.testing.assert_allclose(np.load("again.npy"), W, atol=1e-3)
+
+
+def test_nmf_does_not_take_numbers_with_a_slip_for_names():
+    Path("slip.csv").write_text("height,width\n1.5,2\n2.5,3\n3.o,4\n4.5,5\n")
+    assert "height" in command("nmf slip.csv")
+
+
 def test_nmf_says_what_zeros_counted_as(capsys):
     np.save("counts.npy", counts().toarray())
     with pytest.raises(SystemExit):
-        main(["nmf", "counts.npy", "--components", "2"])
+        main(["nmf", "counts.npy", "--components", "2", "--loss", "is"])
     told = capsys.readouterr()
-    assert "--loss kl" in told.err
+    assert "Warning: The data has zeros" in told.err
     assert f"Zeros counted as {1e-10 * counts().mean():.3g}" in told.out
 
 
@@ -115,6 +144,12 @@ def test_an_example_is_never_overwritten():
 def test_a_recording_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(audio, "MOST_SAMPLES", 1000)
     assert "the limit is 1,000" in command("separate mix.wav")
+
+
+def test_the_spectrogram_is_that_of_scipy():
+    samples = np.tile(np.column_stack([LOW, HIGH]), (10, 1))[:-3]
+    wanted = signal.ShortTimeFFT.from_window("hann", RATE, 512, 384).spectrogram(samples.T / abs(samples).max())
+    assert distance(power_spectrogram(np.float32(samples), 512), wanted.sum(axis=0).T) < 1e-5
 
 
 def test_components_of_a_stereo_file_sum_to_it():

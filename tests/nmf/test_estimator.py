@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import decomposition
 from sklearn.datasets import load_digits
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from boltzkit import NMF, ModelFileError, load, storage
 from tests.nmf.support import counts, distance, fitted, planted, start, true_loss, with_gaps
 
+pytestmark = pytest.mark.filterwarnings("ignore:The data has zeros")
 X, _, TRUE_H = planted()
 BETAS = pytest.mark.parametrize("beta", [0, 1, 2])
 
 
-@parametrize_with_checks([NMF(), NMF(beta_loss="kullback-leibler"), NMF(beta_loss="frobenius")])
+@parametrize_with_checks([NMF(), NMF(beta_loss="itakura-saito"), NMF(beta_loss="kullback-leibler"), NMF(solver="cd")])
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -33,7 +35,8 @@ def test_fit_transform_agrees_with_transform(beta, data, alpha):
 
 
 def test_transform_keeps_the_fit_of_data_with_many_zeros():
-    model, _ = fitted(load_digits().data[:300], 30)
+    with pytest.warns(UserWarning, match="has zeros"):
+        model, _ = fitted(load_digits().data[:300], 30)
     assert model.loss_ < 1.01 * model.loss_curve_[-1]
 
 
@@ -60,6 +63,27 @@ def test_transform_survives_a_column_that_training_never_saw(beta):
     assert np.isfinite(model.transform(X)).all()
 
 
+@pytest.mark.parametrize(("dtype", "result"), [(np.float32, np.float32), (np.int64, np.float64)])
+def test_masked_cells_are_missing_whatever_lies_under_the_mask(dtype, result):
+    gapped = with_gaps(counts(dtype=result).toarray())
+    masked = np.ma.masked_equal(np.nan_to_num(gapped, nan=-999).astype(dtype), -999)
+    (model, W), (wanted, wanted_W) = fitted(masked, 3, "auto"), fitted(gapped, 3, "auto")
+    np.testing.assert_array_equal(W, wanted_W, strict=True)
+    np.testing.assert_array_equal(model.impute(masked), wanted.impute(gapped))
+    np.testing.assert_array_equal(
+        model.partial_fit(masked).transform(masked), wanted.partial_fit(gapped).transform(gapped)
+    )
+    assert masked.data.min() == -999
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True, "init": "nndsvd"}, {"alpha_W": 0.01}, {"n_components": 45}])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_scikit_learns_own_parameters_fit_as_well_as_there(options):
+    peer = decomposition.NMF(**{"n_components": 3, "random_state": 0, **options}).fit(X)
+    model = NMF(**peer.get_params()).fit(X)
+    assert model.reconstruction_err_ < 1.01 * peer.reconstruction_err_
+
+
 def changed(value):
     data = X.copy()
     data[3, 4] = value
@@ -75,12 +99,15 @@ def changed(value):
         (changed(-np.inf), {}, {}, "infinite"),
         (X * np.nan, {}, {}, "Every cell"),
         (X * 1e100, {}, {}, "Rescale"),
-        (X, {"n_components": 41}, {}, "n_components=41 is impossible.*at most 40"),
+        (X, {"n_components": 41, "init": "nndsvda"}, {}, "n_components=41 is impossible.*at most 40"),
         (X, {"n_components": 0}, {}, "n_components must be"),
         (X, {"n_components": 2.5}, {}, "n_components must be"),
         (X, {"beta_loss": "itakura"}, {}, "itakura-saito"),
         (X, {"beta_loss": np.nan}, {}, "beta_loss must be"),
-        (X, {"solver": "cd"}, {}, "'accelerated', 'mu'"),
+        (X, {"solver": "newton"}, {}, "'accelerated', 'mu', 'cd'"),
+        (X, {"solver": "cd", "beta_loss": 0}, {}, "only the Frobenius loss"),
+        (X, {"shuffle": "yes"}, {}, "shuffle must be"),
+        (X, {"fixed_components": np.ma.masked_greater(TRUE_H, 1)}, {}, "fixed_components contains NaN"),
         (X, {"l1_ratio": 2}, {}, "l1_ratio"),
         (X, {"device": "gpu"}, {}, "cuda"),
         (X * 1e-40, {"beta_loss": 1, "alpha_W": 1e200}, {}, "penalties swamp"),
@@ -121,6 +148,7 @@ def test_a_loaded_model_transforms_and_learns_on_exactly(tmp_path, seed):
     ("part", "name", "value"),
     [
         ("parameters", "beta_loss", "other"),
+        ("fitted", "beta_loss_", "auto"),
         ("fitted", "components_", -TRUE_H),
         ("fitted", "components_", "none"),
         ("fitted", "_counts", TRUE_H.T),
@@ -155,7 +183,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize(("beta", "order"), [(0, "C"), (1, "F"), (2, "C")])
+@pytest.mark.parametrize(("beta", "order"), [(0, "C"), (1, "F"), (2, "C"), ("auto", "F")])
 def test_dense_data_is_never_copied_whole(beta, order):
     data = np.asarray(np.random.default_rng(0).random((4000, 2000), np.float32), order=order)
     assert peak_bytes(lambda: fitted(data, 2, beta, max_iter=2, tol=0, n_jobs=2)[0].transform(data)) < data.nbytes / 3

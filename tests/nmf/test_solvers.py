@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import linalg, sparse
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
 from boltzkit import NMF
 from tests.nmf.support import counts, distance, fitted, planted, start, true_loss, with_gaps
 
+pytestmark = pytest.mark.filterwarnings("ignore:The data has zeros")
 X, TRUE_W, TRUE_H = planted()
 SOLVERS = pytest.mark.parametrize("solver", ["accelerated", "mu"])
 DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -231,6 +232,6 @@ def test_partial_fit_learns_columns_that_early_chunks_lack(beta):
 
 @pytest.mark.parametrize("beta", [0, 1])
 def test_nndsvd_covers_blocks_that_its_singular_vectors_miss(beta):
-    data = sparse.block_diag([X, X / 2, X / 3]).toarray()
+    data = linalg.block_diag(X, X / 2, X / 3)
     model, W = fitted(data, 2, beta, init="nndsvd", solver="mu", max_iter=20, tol=0)
     assert model.loss_ == pytest.approx(true_loss(data, W, model.components_, beta, model.floor_))

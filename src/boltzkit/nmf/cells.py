@@ -42,11 +42,10 @@ class Cells:
 
 
 def survey(values: Any, beta: float) -> Cells:
-    """Check a float matrix, and find its scale and floor."""
-    values = _tidy(values)
+    """Check a tidy float matrix, and find its scale and floor."""
     size = values.shape[0] * values.shape[1]
     mean, gaps, smallest, has_zeros = 0.0, 0, np.inf, sparse.issparse(values) and values.nnz < size
-    for block in _blocks(values):
+    for block in blocks(values):
         if np.isnan(low := block.min()):
             known = block[~np.isnan(block)]
             gaps, block, low = gaps + block.size - known.size, known, known.min(initial=np.inf)
@@ -74,7 +73,8 @@ def unknown_lines(cells: Cells) -> np.ndarray:
     return np.asarray(np.bincount(entries.row[np.isnan(entries.data)], minlength=rows) == columns)
 
 
-def _tidy(values: Any) -> Any:
+def tidy(values: Any) -> Any:
+    """Contiguous, or a CSR array with one entry a cell."""
     if not sparse.issparse(values):
         return values if values.flags.forc else np.ascontiguousarray(values)
     values = sparse.csr_array(values)
@@ -85,13 +85,13 @@ def _tidy(values: Any) -> Any:
     return values
 
 
-def _blocks(values: Any) -> Iterator[np.ndarray]:
+def blocks(values: Any) -> Iterator[np.ndarray]:
     flat = values.data if sparse.issparse(values) else values.ravel("K")
     return (flat[start : start + 4 * TILE] for start in range(0, len(flat), 4 * TILE))
 
 
 def _refusal(values: Any) -> ValueError:
-    low = min(np.fmin.reduce(block, initial=0) for block in _blocks(values))
+    low = min(np.fmin.reduce(block, initial=0) for block in blocks(values))
     if -np.inf < low < 0:
         return ValueError(
             f"Negative values in data passed to NMF: the least is {low:g}. Shift the data, or take its power."

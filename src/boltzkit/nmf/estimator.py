@@ -16,16 +16,18 @@ from boltzkit.compute.progress import progress_bar
 from boltzkit.compute.random import generator, root_key
 from boltzkit.compute.threads import serial_blas
 from boltzkit.nmf.activations import solve_activations
-from boltzkit.nmf.cells import Cells, survey, unknown_lines
+from boltzkit.nmf.cells import Cells, survey, tidy, unknown_lines
 from boltzkit.nmf.fitting import Fit, divergence, factorise
+from boltzkit.nmf.losses import KULLBACK_LEIBLER, Loss, beta_of, count_stray_zeros, suited_loss
 from boltzkit.nmf.objective import Settings
-from boltzkit.nmf.parameters import FLOATS, read_factor, read_parameters
+from boltzkit.nmf.parameters import FLOATS, asked_loss, masked_as_nan, read_factor, read_loss, read_settings
 from boltzkit.nmf.starts import Factors, random_start, svd_start, with_fixed
 
 _ITERATIONS_A_CHUNK = 30
 _HOLD = 0.3  # counts overstate how firmly earlier rows hold H, since their activations could give way too
 _HEADROOM = 2  # predictions of missing cells, over the largest known one
 _SAVED: dict[str, Any] = {
+    "beta_loss_": read_loss,
     "components_": np.asarray,
     "floor_": float,
     "loss_": float,
@@ -41,17 +43,19 @@ _SAVED: dict[str, Any] = {
 class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Non-negative matrix factorisation, X ≈ W @ H, under a β-divergence.
 
-    NaN marks a missing cell, which is left out of the loss.
+    NaN, or the mask of a masked array, marks a missing cell, which is left out of the loss.
 
     Parameters
     ----------
     n_components : int or "auto"
         The rank, fixed components included. "auto" takes it from a given H or from `fixed_components`,
         and otherwise is the shorter side of X.
-    beta_loss : {"itakura-saito", "kullback-leibler", "frobenius"} or float
-        The divergence; the names stand for β = 0, 1 and 2.
-    solver : {"accelerated", "mu"}
-        "mu" is the plain multiplicative updates of Févotte and Idier, as in scikit-learn.
+    beta_loss : {"auto", "itakura-saito", "kullback-leibler", "frobenius"} or float
+        The divergence; the names stand for β = 0, 1 and 2. "auto" is Kullback-Leibler if X is whole numbers, or has
+        zeros outside rows and columns that are all zero, and otherwise Itakura-Saito.
+    solver : {"accelerated", "mu", "cd"}
+        "mu" is the plain multiplicative updates of Févotte and Idier, as in scikit-learn. "cd" is the accelerated
+        solver under the Frobenius loss, where it is coordinate descent.
     init : {None, "random", "nndsvd", "nndsvda", "nndsvdar", "custom"}
         None is "custom" when `fit` is given W and H, and otherwise "random".
     n_init : int
@@ -71,9 +75,13 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     random_state : int, Generator or RandomState, optional
     verbose : bool
         Show a progress bar.
+    shuffle : bool
+        scikit-learn's option for "cd". It has no effect: momentum needs the coordinates in one order.
 
     Attributes
     ----------
+    beta_loss_ : str or float
+        The divergence that was minimised, by name if it has one.
     components_ : ndarray of shape (n_components, n_features)
         H.
     loss_ : float
@@ -91,7 +99,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self,
         n_components: int | str | None = "auto",
         *,
-        beta_loss: str | float = "itakura-saito",
+        beta_loss: str | float = "auto",
         solver: str = "accelerated",
         init: str | None = None,
         n_init: int = 1,
@@ -105,6 +113,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: bool | int = False,
+        shuffle: bool = False,
     ) -> None:
         self.n_components = n_components
         self.beta_loss = beta_loss
@@ -121,6 +130,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.shuffle = shuffle
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
         """Learn `components_`. The arguments are those of `fit_transform`."""
@@ -147,16 +157,22 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         """Learn from one more chunk of rows. `W` and `H` start the first chunk.
 
         Earlier rows are remembered as one weight for each entry of `components_`. `loss_`,
-        `loss_curve_` and `n_iter_` describe the last chunk.
+        `loss_curve_` and `n_iter_` describe the last chunk. `beta_loss="auto"` turns to Kullback-Leibler
+        for good at the first chunk that calls for it.
         """
-        settings, is_first = self._settings(), not hasattr(self, "components_")
+        is_first = not hasattr(self, "components_")
+        values = self._values(X, reset=is_first)
+        loss = self._loss_to_learn(values, is_chunk=True)
+        cells, settings = survey(values, beta_of(loss)), read_settings(self, loss)
         settings = replace(settings, max_iter=min(settings.max_iter, _ITERATIONS_A_CHUNK))
-        cells = self._cells(X, settings, reset=is_first)
         rows, fixed = cells.values.shape[0], self._fixed()
         with serial_blas():
             if is_first:
                 start = self._start(cells, self._given(cells, W, H), fixed, root_key(self.random_state), 0, True)
                 self._remember_start(start[1], cells)
+            elif loss != self.beta_loss_:
+                self._recount(settings.beta)
+            self.beta_loss_ = loss
             if not cells.is_blank:
                 self._learn_chunk(cells, 0 if fixed is None else len(fixed), settings)
         self.n_samples_seen_ += rows
@@ -164,9 +180,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> np.ndarray:
         """The activations W, of shape (n_samples, n_components), that fit X best with `components_`."""
-        check_is_fitted(self)
-        settings = self._settings()
-        return self._transform(self._cells(X, settings, reset=False), settings)
+        return self._transform(*self._new_rows(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The model's data, W @ H, for activations of shape (n_samples, n_components)."""
@@ -182,9 +196,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         The known cells need not bound the model in a gap, so a prediction is held to twice the
         largest cell of its own row or of the training data, whichever is more.
         """
-        check_is_fitted(self)
-        settings = self._settings()
-        cells = self._cells(X, settings, reset=False)
+        cells, settings = self._new_rows(X)
         values = cells.values.toarray() if cells.is_sparse else cells.values.copy()
         rows = np.flatnonzero(np.isnan(values).any(axis=1))
         gapped = values[rows]
@@ -205,9 +217,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     @classmethod
     def _from_content(cls, content: dict[str, Any]) -> Self:
         model = cls(**content["parameters"])
-        model._settings()
+        fitted = {"beta_loss_": asked_loss(model), **content["fitted"]}  # files from before "auto" lack it
         for name, kind in _SAVED.items():
-            setattr(model, name, kind(content["fitted"][name]))
+            setattr(model, name, kind(fitted[name]))
+        read_settings(model, model.beta_loss_)
         rank, model.n_features_in_ = read_factor(model.components_, "components_", (None, None)).shape
         if (model._counts.shape, model._usual_row.shape) != (model.components_.shape, (rank,)):
             raise ValueError("the arrays' shapes do not agree")
@@ -236,12 +249,27 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _settings(self) -> Settings:
-        return read_parameters(self)
+    def _values(self, X: Any, reset: bool) -> Any:
+        options = {"accept_sparse": "csr", "dtype": FLOATS, "ensure_all_finite": False}
+        return tidy(validate_data(self, masked_as_nan(X), reset=reset, **options))
 
-    def _cells(self, X: Any, settings: Settings, reset: bool) -> Cells:
-        values = validate_data(self, X, reset=reset, accept_sparse="csr", dtype=FLOATS, ensure_all_finite=False)
-        return survey(values, settings.beta)
+    def _new_rows(self, X: Any) -> tuple[Cells, Settings]:
+        check_is_fitted(self)
+        settings = read_settings(self, loss if (loss := asked_loss(self)) is not None else self.beta_loss_)
+        return survey(self._values(X, reset=False), settings.beta), settings
+
+    def _loss_to_learn(self, values: Any, is_chunk: bool) -> Loss:
+        if (loss := asked_loss(self)) is None:
+            is_settled = is_chunk and getattr(self, "beta_loss_", None) == KULLBACK_LEIBLER
+            return KULLBACK_LEIBLER if is_settled else suited_loss(values, is_chunk)
+        if beta_of(loss) <= 0 and (zeros := count_stray_zeros(values, is_chunk=False)):
+            warnings.warn(
+                f"The data has zeros in {zeros:,} of its cells, outside rows and columns that are all zero. The "
+                f"loss {loss!r} is infinite at zero, so W @ H can be far off in the other cells. Use the "
+                "Kullback-Leibler loss, add a noise floor to the data, or make unmeasured cells NaN.",
+                stacklevel=3 if is_chunk else 4,
+            )
+        return loss
 
     def _fixed(self) -> np.ndarray | None:
         if self.fixed_components is None:
@@ -264,10 +292,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         rank = len(given[1]) if given else asked or n_fixed or most
         if rank < n_fixed:
             raise ValueError(f"n_components={rank} is fewer than the {n_fixed} fixed components, which it includes.")
-        if rank - (n_fixed if self.init is None else 0) > most and not given and self.init != "random":
+        if rank > most and str(self.init).startswith("nndsvd"):
             raise ValueError(
-                f"n_components={rank} is impossible: with n_samples={rows} and n_features={columns}, "
-                f'the rank is at most {most}. For an overcomplete dictionary, pass init="random".'
+                f"n_components={rank} is impossible for init={self.init!r}: with n_samples={rows} and "
+                f"n_features={columns}, the rank is at most {most}. For an overcomplete dictionary, leave init out."
             )
         return rank
 
@@ -282,8 +310,9 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return with_fixed(svd_start(cells, rank, random, str(self.init)), fixed)
 
     def _fit(self, X: Any, W: Any, H: Any) -> np.ndarray:
-        settings = self._settings()
-        cells = self._cells(X, settings, reset=True)
+        values = self._values(X, reset=True)
+        loss = self._loss_to_learn(values, is_chunk=False)
+        cells, settings = survey(values, beta_of(loss)), read_settings(self, loss)
         if cells.has_gaps and unknown_lines(cells).all():
             raise ValueError("Every cell of the data is missing (NaN), so there is nothing to learn from.")
         given, fixed = self._given(cells, W, H), self._fixed()
@@ -292,6 +321,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             words = f"The objective was still falling after max_iter={self.max_iter} iterations."
             warnings.warn(words, ConvergenceWarning, stacklevel=3)
         self._keep(best)
+        self.beta_loss_ = loss
         self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
         self.floor_, self._largest, self.n_samples_seen_ = cells.floor, cells.largest, cells.values.shape[0]
         if not (best.converged and settings.is_accelerated):
@@ -328,6 +358,12 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.components_, self._counts = components.astype(cells.values.dtype), np.zeros(components.shape)
         self._usual_row, self.floor_, self.n_samples_seen_ = np.zeros(len(components)), cells.floor, 0
         self.loss_, self.loss_curve_, self.n_iter_, self._largest = 0.0, np.empty(0), 0, 0.0
+
+    def _recount(self, beta: float) -> None:
+        """The weights of earlier rows under another loss, as if each had been the usual row."""
+        parts = self._usual_row[:, None] * self.components_
+        whole = parts.sum(axis=0)
+        self._counts = self.n_samples_seen_ * parts * np.where(whole > 0, whole, 1) ** (beta - 1)
 
     def _learn_chunk(self, cells: Cells, n_fixed: int, settings: Settings) -> None:
         rows, seen = cells.values.shape[0], self.n_samples_seen_

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from boltzkit.nmf.estimator import NMF
+from boltzkit.nmf.losses import ITAKURA_SAITO
 from boltzkit.nmf.spectra import OVERLAP, filtered, power_spectrogram, usual_window
 
 # Itakura-Saito weighs every cell alike. Without a floor, it spends its components on inaudible ones.
@@ -72,14 +73,15 @@ def separate(
     window : int, optional
         Samples in a frame, a multiple of 4; about 80 ms by default.
     **parameters
-        For `NMF`.
+        For `NMF`. The loss is Itakura-Saito unless they name another.
     """
     samples, window = np.asarray(samples, np.float32), usual_window(rate) if window is None else window
     if window % OVERLAP or not 4 * OVERLAP <= window <= _LONGEST_WINDOW:
         raise ValueError(f"The window must be a multiple of {OVERLAP} from 16 to {_LONGEST_WINDOW}; got {window}.")
     if not 1 <= n_components <= window // 2 + 1:
         raise ValueError(f"There can be 1 to {window // 2 + 1} components, one a frequency; got {n_components}.")
-    parameters = {"init": "random", **parameters}  # a short sound may have fewer frames than components
+    if parameters.get("beta_loss", "auto") == "auto" and parameters.get("solver") != "cd":
+        parameters["beta_loss"] = ITAKURA_SAITO
     if len(examples):
         fixed = np.concatenate([_learn(example, window, n_components, parameters) for example in examples])
         rank, size = n_components * max(2, len(examples)), n_components
