@@ -7,10 +7,10 @@ import timeit
 import warnings
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
-import torchnmf
 from scipy import signal, sparse, special
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
@@ -64,6 +64,8 @@ def rested(work):
 
 def torchnmf_seconds(X, W, H, beta):
     """It updates its W first, so on the transposed problem its 200 iterations are scikit-learn's."""
+    with mock.patch.object(torch.jit, "script", lambda function: function, create=True):  # PyTorch has dropped it
+        import torchnmf
     cells = torch.tensor(X.T.copy())
 
     def fit():
