@@ -4,6 +4,7 @@ Everything is simulated, so the data folder is not read.
 """
 
 import functools
+import itertools
 import re
 from pathlib import Path
 
@@ -12,14 +13,17 @@ from matplotlib.figure import Figure
 from scipy import special
 
 from benchmarks.harness import header, peak_megabytes, race, row, start, timed
-from boltzkit import align_phase, retrieve_phase
+from boltzkit import retrieve_phase
 from boltzkit.compute.device import Device
 from boltzkit.compute.threads import serial_blas
 from boltzkit.phase import inputs, phases, vamp, variational
 from boltzkit.phase.basis import Frame, decompose, gram_matrix
+from tests.phase.simulate import FAULTS, complex_normal, errors, in_single
+from tests.phase.simulate import patterns as draw_patterns
 
 DOCS = Path(__file__).parents[1] / "docs"
 TARGET = 1e-3
+RIGHT, WRONG = 0.2, 0.35  # on either side of the verdict's limit of 0.25, which it holds an estimated error to
 
 
 def simulate(kind, unknowns, measurements, count, snr=np.inf, seed=0, imaginary=1.0):
@@ -35,11 +39,6 @@ def simulate(kind, unknowns, measurements, count, snr=np.inf, seed=0, imaginary=
     x.imag *= imaginary
     fields = A @ x
     return A, abs(fields + normal(*fields.shape) * np.sqrt(np.mean(abs(fields) ** 2) * 10 ** (-snr / 10))), x
-
-
-def errors(estimate, x, A):
-    apart = align_phase(estimate, x, conjugate=np.isrealobj(A)) - x
-    return np.linalg.norm(apart, axis=0) / np.linalg.norm(x, axis=0)
 
 
 def plain_prvbem(A, adjoint, gram, y, is_done, max_iter=3000):
@@ -162,7 +161,50 @@ def _recovered(kind, ratio, method, seed):
 
 
 def verdicts(_):
-    """Noiseless problems chosen to be hard: small, short of measurements, and for half of them nearly real."""
+    _noiseless_verdicts()
+    print()
+    kinds = "complex", "phases", "0/1", "±1", "grey", "a fifth on", "half on", "one always on"
+    faulty_verdicts(kinds, [(16, 8), (16, 32), (48, 5), (48, 16)], seed=0)
+
+
+def fresh_verdicts(_):
+    """Sizes and seeds, and three kinds of pattern, that had no part in choosing the verdict's limits."""
+    kinds = "most on", "quarter turns", "−1/0/1", "0/1"
+    faulty_verdicts(kinds, [(12, 14), (20, 40), (28, 7), (40, 10), (64, 8), (96, 12)], seed=77)
+
+
+def faulty_problems(kinds, shapes, seed, count=4):
+    """For each matrix: A, x, and for each fault the intensities that a camera would record of them."""
+    rng = np.random.default_rng(seed)
+    for kind, (unknowns, ratio) in itertools.product(kinds, shapes):
+        A = draw_patterns(kind, ratio * unknowns, unknowns, rng)
+        recorded = {}
+        for name, (fault, strengths) in FAULTS.items():
+            x = complex_normal(rng, unknowns, count * len(strengths))
+            size = np.sqrt(np.mean(abs(A @ x) ** 2, axis=0))
+            recorded[name] = x / size, fault(A @ x / size, np.repeat(strengths, count), rng)
+        if kind in ("half on", "one always on"):  # another x then gives the very same y
+            del recorded["Unmodulated light"]
+        yield kind, A, recorded
+
+
+def faulty_verdicts(kinds, shapes, seed):
+    """A recovery is false if its error passes WRONG, and missed if an error under RIGHT gets another verdict."""
+    outcomes = {name: [] for name in FAULTS}
+    for _, A, recorded in faulty_problems(kinds, shapes, seed):
+        for name, (x, y) in recorded.items():
+            result = retrieve_phase(in_single(A), in_single(y), intensities=True)
+            outcomes[name].append([errors(result.x, x, A), result.recovered])
+    header("Fault", "Problems", "Wrong", "Of those, called recovered", "Right", "Of those, missed", "Worst recovered")
+    for name, parts in {**outcomes, "All": [*itertools.chain(*outcomes.values())]}.items():
+        error, claimed = np.concatenate(parts, axis=1)
+        wrong, right, claimed = error > WRONG, error < RIGHT, claimed == 1
+        counts = (np.sum(chosen) for chosen in (wrong, wrong & claimed, right, right & ~claimed))
+        row(name, len(error), *counts, error[claimed].max(initial=0))
+
+
+def _noiseless_verdicts():
+    """Problems chosen to be hard: small, short of measurements, and for half of them nearly real."""
     header("Method", "Restarts", "Problems", "Error above 1e-3", "Of those, called recovered", "Their worst error")
     shapes = [(unknowns, ratio) for unknowns in (6, 20, 48) for ratio in (2.3, 3, 4, 5.5)]
     cases = [(kind, *shape, part) for kind in ("complex", "0/1", "±1") for shape in shapes for part in (1, 0.3)]
@@ -192,4 +234,4 @@ def calibration(_):
 
 
 if __name__ == "__main__":
-    start(__doc__, [speed, binary, small, large, iteration, recovery, verdicts, calibration])
+    start(__doc__, [speed, binary, small, large, iteration, recovery, verdicts, fresh_verdicts, calibration])

@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from boltzkit import align_phase, retrieve_phase
 from boltzkit.phase.inputs import METHODS
 from boltzkit.phase.problem import choose_held_out
-from tests.phase.simulate import complex_normal, errors, in_single, problem
+from tests.phase.simulate import FAULTS, complex_normal, errors, in_single, problem
 
 
 @pytest.mark.parametrize(
@@ -150,3 +152,75 @@ def test_align_phase():
     assert not np.allclose(align_phase(turned, x), x)
     with pytest.raises(ValueError, match="one shape"):
         align_phase(x, x.T)
+
+
+def recorded(fault, strength, kind, seed=0):
+    """The result for 12 signals that a faulty camera saw, and its true errors."""
+    A, y, x, _ = problem(kind, 24, 20, 12, seed=seed)
+    x /= np.sqrt(np.mean(y**2, axis=0))
+    result = retrieve_phase(A, FAULTS[fault][0](A @ x, strength, np.random.default_rng(seed)), intensities=True)
+    return result, errors(result.x, x, A)
+
+
+@pytest.mark.parametrize("kind", ["0/1", "±1", "half on", "phases"])
+@pytest.mark.parametrize("photons", [5, 100, 10_000])
+def test_counts_that_do_not_depend_on_the_patterns_are_noise(kind, photons):
+    result, _ = recorded("No signal", photons, kind)
+    assert result.counts() == {"noise": 12}
+
+
+@pytest.mark.parametrize("kind", ["0/1", "±1", "half on"])
+def test_a_constant_is_no_signal_even_where_some_x_fits_it_exactly(kind):
+    A = problem(kind, ratio=12)[0]
+    result = retrieve_phase(A, np.full(len(A), 7.0))
+    assert (result.verdict, result.error) == ("noise", 1)
+
+
+@pytest.mark.parametrize("kind", ["0/1", "±1", "complex", "half on"])
+@pytest.mark.parametrize(
+    ("fault", "strength"),
+    [
+        ("Background", 1),
+        ("Background", 30),
+        ("Offset of the magnitudes", 1),
+        ("Clipping", 0.5),
+        ("Soft saturation", 0.5),
+    ],
+)
+def test_a_distorted_signal_is_not_recovered_wrongly(kind, fault, strength):
+    result, error = recorded(fault, strength, kind)
+    assert np.median(error) > 0.35
+    assert not result.recovered[error > 0.35].any()
+
+
+@pytest.mark.parametrize(("fault", "strength"), [("Offset of the magnitudes", 0.5), ("Clipping", 1)])
+def test_a_distortion_is_named_and_its_error_estimated(fault, strength):
+    result, error = recorded(fault, strength, "complex")
+    assert result.counts() == {"distorted": 12}
+    assert np.median(result.error / error) == pytest.approx(1, abs=0.2)
+    assert set(result.as_arrays()["verdict"]) == {5}
+
+
+@pytest.mark.parametrize("kind", ["0/1", "±1", "complex", "half on"])
+@pytest.mark.parametrize(
+    ("fault", "strength"), [("Few photons", 30), ("Noise in the field", 18), ("Background", 0.03), ("Clipping", 4)]
+)
+def test_mild_faults_cost_no_recovery(kind, fault, strength):
+    result, error = recorded(fault, strength, kind)
+    assert error.max() < 0.2
+    assert result.recovered.all()
+
+
+@settings(max_examples=15, derandomize=True, deadline=None)
+@given(st.sampled_from(["0/1", "most on", "−1/0/1", "quarter turns"]), st.floats(2, 1000), st.integers(0, 10_000))
+def test_no_large_background_passes_for_a_signal(kind, level, seed):
+    result, error = recorded("Background", level, kind, seed)
+    assert not result.recovered[error > 0.35].any()
+
+
+def test_pytorch_finds_the_same_distortion():
+    pytest.importorskip("torch")
+    A, y, *_ = problem(ratio=20)
+    here, there = (retrieve_phase(A, y + y.mean() / 2, device=device) for device in ("cpu", "torch:cpu"))
+    assert here.counts() == there.counts() == {"distorted": 4}
+    np.testing.assert_allclose(here.error, there.error, rtol=0.01)

@@ -50,6 +50,8 @@ class Problem:
         self.settings, self.is_real = settings, not np.iscomplexobj(patterns)
         self.measurements, self.unknowns = patterns.shape
         self.distinct = _count_distinct(patterns)
+        self.speckle_mean = float(np.linalg.norm(patterns, axis=1).mean() * np.sqrt(np.pi) / 2)
+        """The mean of y for random signals, when its mean square is 1."""
         self.held_out = choose_held_out(self.measurements, self.unknowns)
         gram, spare = gram_matrix(patterns, threads), patterns[self.held_out]
         spectra = map_in_threads(decompose, [gram, gram - spare.conj().T @ spare][: 2 if len(spare) else 1], threads)

@@ -10,6 +10,9 @@ from boltzkit.phase.basis import Frame
 from boltzkit.phase.planes import to_complex, to_planes
 from boltzkit.phase.problem import Estimate, Problem
 
+LARGEST_ERROR = 0.25
+"""Of an estimate that counts as recovered. It still focuses 94% of the light that the true x would."""
+
 # A wrong minimum looks like noise, and like less of it the fewer measurements there are to spare. These
 # limits on the residual, for each unit of M/N above 2, are under half the least that one left in simulations.
 _CLEAR_FOR_COMPLEX, _CLEAR_FOR_REAL, _MOST_CLEAR = 0.05, 0.0125, 0.25

@@ -24,9 +24,10 @@ class PhaseRetrieval:
     converged : bool array of shape (R,)
         Whether the free energy settled. That is not recovery; see `verdict`.
     verdict : str array of shape (R,)
-        "recovered", or the likely cause of failure: "noise", "poor start", "too few measurements", "unfinished".
+        "recovered", or the likely cause of failure: "noise", "poor start", "too few measurements", "unfinished",
+        "distorted".
     error : array of shape (R,)
-        The relative error of x that its residual implies, if that is noise; at most 1.
+        The relative error of x that noise or a distortion implies, whichever is more; at most 1.
     residual, held_out_residual : array of shape (R,)
         The RMS of y − |Ax| over that of y: on all measurements, and on some that the search did not see
         (NaN if there were too few to spare any).

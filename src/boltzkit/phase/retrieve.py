@@ -14,6 +14,7 @@ from boltzkit.phase import inputs, vamp, variational
 from boltzkit.phase.problem import Estimate, Problem, Settings, map_in_threads
 from boltzkit.phase.quality import assess
 from boltzkit.phase.result import PhaseRetrieval
+from boltzkit.phase.rivals import distorted_error, has_signal
 from boltzkit.phase.search import Found, search
 from boltzkit.phase.verdict import RECOVERED, Evidence, is_ambiguous, judge
 
@@ -98,7 +99,7 @@ class _Batch:
         scaled, self.pattern_scale = inputs.scaled_patterns(patterns)
         self.problem, self.y, self.intensities = Problem(scaled, settings, threads), y, intensities
         count, shape = y.shape[1], (patterns.shape[1], y.shape[1])
-        self.evidence = Evidence(*(np.full(count, value) for value in (True, 0.0, True, True, True, 0)))
+        self.evidence = Evidence(*(np.full(count, value) for value in (True, 0.0, True, True, True, 0, True, 0.0)))
         self.fields = {
             "x": np.zeros(shape, np.result_type(settings.dtype, np.complex64)),
             "variance": np.zeros(shape),  # in double, since squares of single-precision data can leave its range
@@ -121,8 +122,14 @@ class _Batch:
         for chunk, energy in zip(chunks, energies, strict=True):
             free_energy[: len(energy), chunk], free_energy[len(energy) :, chunk] = energy, energy[-1]
         verdict = np.where(self.evidence.starts == 0, RECOVERED, judge(self.problem, self.evidence, ambiguous))
-        shown = {name: getattr(self.evidence, name) for name in ("converged", "error", "starts")}
-        return {**self.fields, **shown, "free_energy": free_energy, "verdict": verdict}
+        shown = {name: getattr(self.evidence, name) for name in ("converged", "starts")}
+        return {
+            **self.fields,
+            **shown,
+            "error": self.evidence.whole_error,
+            "free_energy": free_energy,
+            "verdict": verdict,
+        }
 
     def _solve_chunk(self, chunk: np.ndarray) -> np.ndarray:
         """Fill in these columns, and return their free energies."""
@@ -131,7 +138,9 @@ class _Batch:
         found = search(problem, y)
         estimate = _finish(problem, y, found)
         error, clear = assess(problem, problem.final, estimate)
-        known = Evidence(estimate.converged, error, clear, found.confirmed, found.predicts, found.starts)
+        error = np.where(signal := has_signal(problem, y, estimate), error, 1)
+        rivalry = signal, distorted_error(problem, y, estimate, error)
+        known = Evidence(estimate.converged, error, clear, found.confirmed, found.predicts, found.starts, *rivalry)
         for everyone, these in zip(self.evidence, known, strict=True):
             everyone[chunk] = these
         size = scale / self.pattern_scale

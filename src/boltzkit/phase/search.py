@@ -11,9 +11,8 @@ from boltzkit.phase.align import distance
 from boltzkit.phase.lifting import lifted_start
 from boltzkit.phase.problem import Estimate, Problem
 from boltzkit.phase.quality import assess, check_held_out, flatness
-from boltzkit.phase.spectral import spectral_start
+from boltzkit.phase.spectral import FIRST_STEPS, spectral_start
 
-_FIRST_STEPS = 6  # of Lanczos; more would cost what they save in later iterations
 _COLD, _COLD_ITERATIONS = 0.5, 100
 _SAME_MINIMUM = 0.2  # a distance, as a share of the error that noise explains
 _NEARLY_REAL = 0.95
@@ -61,7 +60,7 @@ def search(problem: Problem, y: np.ndarray) -> Found:
 
 def first_attempt(problem: Problem, y: Array, method: str) -> Estimate:
     random = generator(problem.settings.key, "start")
-    return _attempt(problem, y, spectral_start(problem.search.orthogonal, y, random, _FIRST_STEPS), method)
+    return _attempt(problem, y, spectral_start(problem.search.orthogonal, y, random, FIRST_STEPS), method)
 
 
 def _restart(problem: Problem, y: Array, best: np.ndarray, number: int) -> Estimate:
@@ -71,7 +70,7 @@ def _restart(problem: Problem, y: Array, best: np.ndarray, number: int) -> Estim
     if number % 2 != problem.is_real:
         start = lifted_start(basis, y, problem.search.weights(best), random)
     else:
-        start = spectral_start(basis, y, random, _FIRST_STEPS // 2)
+        start = spectral_start(basis, y, random, FIRST_STEPS // 2)
         if settings.method == "vamp":
             start = vamp.run(basis, y, start, settings.search_floor, min(_COLD_ITERATIONS, settings.max_iter), _COLD)
     return _attempt(problem, y, start, settings.method)

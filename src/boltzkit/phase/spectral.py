@@ -6,6 +6,7 @@ from boltzkit.compute.arrays import Array, like, namespace
 from boltzkit.phase.basis import Basis
 from boltzkit.phase.planes import by_row, inner
 
+FIRST_STEPS = 6  # of Lanczos; more would cost what they save in later iterations
 _MOST_MATRICES = 2048  # cuSOLVER refuses batches past about 32,000, and takes much memory well before
 
 

@@ -13,26 +13,25 @@ from boltzkit.compute.device import host
 from boltzkit.compute.random import generator
 from boltzkit.phase.align import distance
 from boltzkit.phase.problem import Problem
-from boltzkit.phase.quality import assess
+from boltzkit.phase.quality import LARGEST_ERROR, assess
 from boltzkit.phase.search import first_attempt, witnesses_needed
 
-RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED = (
+RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED, DISTORTED = (
     "recovered",
     "noise",
     "poor start",
     "too few measurements",
     "unfinished",
+    "distorted",
 )
 ADVICE = {
     RECOVERED: "the fit is too good for a wrong answer, or several starts agree on it",
-    NOISE: "too much for the number of patterns; add light or patterns, and check whether y holds intensities",
+    NOISE: "too much, or a background swamps the signal; add light or patterns, and check whether y holds intensities",
     POOR_START: "the search may have missed the best fit; allow more restarts, or add patterns",
     TOO_FEW: "these patterns do not determine x, or not for this method; add different ones",
     UNFINISHED: "the free energy was still falling; allow more iterations",
+    DISTORTED: "another x fits as well with a background or saturation; subtract a dark frame, or expose for less",
 }
-
-LARGEST_ERROR = 0.25
-"""Of an estimate that counts as recovered. It still focuses 94% of the light that the true x would."""
 
 _WRONG = 0.05
 _RELIABLE = 0.5  # the share of trials that one start must solve before agreeing starts are believed
@@ -48,6 +47,12 @@ class Evidence(NamedTuple):
     confirmed: np.ndarray
     predicts: np.ndarray
     starts: np.ndarray
+    has_signal: np.ndarray
+    distorted_error: np.ndarray
+
+    @property
+    def whole_error(self) -> np.ndarray:
+        return np.asarray(np.clip(self.distorted_error, self.error, 1))
 
 
 def is_ambiguous(problem: Problem) -> bool:
@@ -61,7 +66,7 @@ def is_ambiguous(problem: Problem) -> bool:
 def judge(problem: Problem, evidence: Evidence, ambiguous: bool) -> np.ndarray:
     if ambiguous:
         return np.full(len(evidence.error), TOO_FEW)
-    accurate = evidence.converged & evidence.predicts & (evidence.error <= LARGEST_ERROR)
+    accurate = evidence.converged & evidence.predicts & (evidence.whole_error <= LARGEST_ERROR)
     if np.all(accurate & evidence.clear):
         return np.full(len(evidence.error), RECOVERED)
     error, _, clear = _trial(problem, 16, problem.settings.method)
@@ -74,6 +79,8 @@ def judge(problem: Problem, evidence: Evidence, ambiguous: bool) -> np.ndarray:
         RECOVERED: accurate & believed,
         UNFINISHED: ~evidence.converged,
         TOO_FEW: ~believed & scarce,
+        NOISE: ~evidence.has_signal,
+        DISTORTED: believed & (evidence.distorted_error > LARGEST_ERROR),
         POOR_START: (~believed & unlucky) | (evidence.error <= LARGEST_ERROR),
     }
     return np.select(list(causes.values()), list(causes), NOISE)
