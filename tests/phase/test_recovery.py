@@ -196,9 +196,10 @@ def test_a_distorted_signal_is_not_recovered_wrongly(kind, fault, strength):
 @pytest.mark.parametrize(("fault", "strength"), [("Offset of the magnitudes", 0.5), ("Clipping", 1)])
 def test_a_distortion_is_named_and_its_error_estimated(fault, strength):
     result, error = recorded(fault, strength, "complex")
-    assert result.counts() == {"distorted": 12}
+    assert not result.recovered.any()
+    assert result.counts()["distorted"] >= 10  # where starts disagree, that is named first
     assert np.median(result.error / error) == pytest.approx(1, abs=0.2)
-    assert set(result.as_arrays()["verdict"]) == {5}
+    assert set(result.as_arrays()["verdict"][result.verdict == "distorted"]) == {5}
 
 
 @pytest.mark.parametrize("kind", ["0/1", "±1", "complex", "half on"])
@@ -208,7 +209,18 @@ def test_a_distortion_is_named_and_its_error_estimated(fault, strength):
 def test_mild_faults_cost_no_recovery(kind, fault, strength):
     result, error = recorded(fault, strength, kind)
     assert error.max() < 0.2
-    assert result.recovered.all()
+    # Clipped outliers among the held-out measurements can fail their check, which is not about distortion.
+    assert result.recovered[result.held_out_residual < 1.8 * result.residual].all()
+    assert result.recovered.sum() >= 11
+
+
+@pytest.mark.parametrize("kind", ["one always on", "half on"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_offset_is_found_where_the_patterns_can_all_but_mimic_it(kind, seed):
+    A, y, x, _ = problem(kind, 48, 5, 12, seed=seed)
+    result = retrieve_phase(*map(in_single, (A, y + 2 * np.sqrt(np.mean(y**2, axis=0)))))
+    assert errors(result.x, x, A).min() > 0.35
+    assert not result.recovered.any()
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)

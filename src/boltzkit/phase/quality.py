@@ -13,6 +13,8 @@ from boltzkit.phase.problem import Estimate, Problem
 LARGEST_ERROR = 0.25
 """Of an estimate that counts as recovered. It still focuses 94% of the light that the true x would."""
 
+_WRONG_ERROR = 0.35  # a true error that a recovery must not reach by bad luck
+
 # A wrong minimum looks like noise, and like less of it the fewer measurements there are to spare. These
 # limits on the residual, for each unit of M/N above 2, are under half the least that one left in simulations.
 _CLEAR_FOR_COMPLEX, _CLEAR_FOR_REAL, _MOST_CLEAR = 0.05, 0.0125, 0.25
@@ -33,6 +35,16 @@ class Quality(NamedTuple):
 def spare_measurements(frame: Frame) -> int:
     """The residual's degrees of freedom: x has 2N − 1 real numbers that magnitudes can see."""
     return frame.orthogonal.columns.outputs - 2 * frame.orthogonal.columns.inputs + 1
+
+
+def largest_estimated_error(problem: Problem) -> float:
+    """Lower with few unknowns, whose true error scatters widely about the estimate.
+
+    With real patterns most of the error can lie across the fields' common phase, which is half of the directions.
+    """
+    freedom = problem.unknowns * (1 if problem.is_real else 2)
+    scatter = special.fdtri(freedom, max(spare_measurements(problem.final), 1), 1 - _BY_CHANCE)
+    return min(LARGEST_ERROR, _WRONG_ERROR / float(np.sqrt(scatter)))
 
 
 def flatness(problem: Problem, frame: Frame, x: np.ndarray) -> np.ndarray:

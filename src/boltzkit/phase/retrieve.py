@@ -99,7 +99,7 @@ class _Batch:
         scaled, self.pattern_scale = inputs.scaled_patterns(patterns)
         self.problem, self.y, self.intensities = Problem(scaled, settings, threads), y, intensities
         count, shape = y.shape[1], (patterns.shape[1], y.shape[1])
-        self.evidence = Evidence(*(np.full(count, value) for value in (True, 0.0, True, True, True, 0, True, 0.0)))
+        self.evidence = Evidence(*(np.full(count, value) for value in (True, 0.0, True, True, True, 0, 0.0)))
         self.fields = {
             "x": np.zeros(shape, np.result_type(settings.dtype, np.complex64)),
             "variance": np.zeros(shape),  # in double, since squares of single-precision data can leave its range
@@ -138,9 +138,9 @@ class _Batch:
         found = search(problem, y)
         estimate = _finish(problem, y, found)
         error, clear = assess(problem, problem.final, estimate)
-        error = np.where(signal := has_signal(problem, y, estimate), error, 1)
-        rivalry = signal, distorted_error(problem, y, estimate, error)
-        known = Evidence(estimate.converged, error, clear, found.confirmed, found.predicts, found.starts, *rivalry)
+        error = np.where(has_signal(problem, y, estimate), error, 1)
+        distorted = distorted_error(problem, y, estimate, error)
+        known = Evidence(estimate.converged, error, clear, found.confirmed, found.predicts, found.starts, distorted)
         for everyone, these in zip(self.evidence, known, strict=True):
             everyone[chunk] = these
         size = scale / self.pattern_scale

@@ -14,6 +14,7 @@ from boltzkit.compute.device import host
 from boltzkit.compute.random import generator
 from boltzkit.phase import vamp
 from boltzkit.phase.align import distance
+from boltzkit.phase.basis import Basis
 from boltzkit.phase.planes import to_complex
 from boltzkit.phase.problem import Estimate, Problem
 from boltzkit.phase.quality import LARGEST_ERROR, spare_measurements
@@ -25,7 +26,7 @@ _CLEAN = 3e-4  # a distortion of any weight leaves more than this share of y's v
 _FLATTER = 1.02  # how far y's mean must pass that of speckle with the same power
 _DARKEST, _BRIGHTEST = 0.01, 0.1  # a share of the measurements, and of their range
 _FIRST_GLOW = 0.1, 0.01  # a glow of zero would stay so
-_ITERATIONS, _MOST_MOMENTUM = 60, 0.95
+_FRESH_ITERATIONS, _MOST_ITERATIONS, _ROUND, _MOST_MOMENTUM = 60, 600, 15, 0.95
 _CAMERA_STEP = 0.2  # short, since the camera's parameters and x can all move y the same way
 
 
@@ -72,47 +73,64 @@ def _spare(problem: Problem) -> int:
 
 
 def _starts(problem: Problem, y: np.ndarray, x: np.ndarray) -> list[_Fit]:
-    """The estimate itself, and the solution for y without its darkest level, taken as a glow and as an offset."""
-    settings, basis = problem.settings, problem.final.orthogonal
+    """The estimate itself, and the solutions for y without its darkest level, taken as a glow and as an offset."""
     dark = 0.999 * np.quantile(y, _DARKEST, axis=1, keepdims=True)
-    lit = np.sqrt(np.maximum(y**2 - dark**2, 0))
-    sizes = [np.sqrt(np.mean(part**2, axis=1, keepdims=True)) for part in (lit, y - dark)]
-    measured = settings.device.put(lit / sizes[0], settings.dtype)
-    fresh = spectral_start(basis, measured, generator(settings.key, "rival"), FIRST_STEPS)
-    fresh = vamp.run(basis, measured, fresh, settings.search_floor, _ITERATIONS)
-    level, above_glow, above_offset = (settings.device.put(part[:, None], settings.dtype) for part in (dark, *sizes))
-    none, no_stray = 0 * level, 0 * fresh[:, :, :1]
+    level, weights = problem.settings.device.put(dark[:, None], problem.settings.dtype), problem.final.weights(x)
+    none, no_stray = 0 * level, 0 * weights[:, :, :1]
     return [
-        _Fit(problem.final.weights(x), no_stray, none + _FIRST_GLOW[0], none),
-        _Fit(fresh * above_glow, no_stray, level + _FIRST_GLOW[1], none),
-        _Fit(fresh * above_offset, no_stray, none, level),
+        _Fit(weights, no_stray, none + _FIRST_GLOW[0], none),
+        _Fit(_solve_afresh(problem, np.sqrt(np.maximum(y**2 - dark**2, 0))), no_stray, level + _FIRST_GLOW[1], none),
+        _Fit(_solve_afresh(problem, np.maximum(y - dark, 0)), no_stray, none, level),
     ]
 
 
+def _solve_afresh(problem: Problem, y: np.ndarray) -> Array:
+    settings, basis = problem.settings, problem.final.orthogonal
+    size = np.sqrt(np.mean(y**2, axis=1, keepdims=True))
+    measured = settings.device.put(y / size, settings.dtype)
+    start = spectral_start(basis, measured, generator(settings.key, "rival"), FIRST_STEPS)
+    weights = vamp.run(basis, measured, start, settings.search_floor, _FRESH_ITERATIONS)
+    return weights * settings.device.put(size[:, None], settings.dtype)
+
+
 def _refine(problem: Problem, y: np.ndarray, fit: _Fit) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares by Nesterov's method: x, and its misfit. A glow or an offset that starts at zero stays there."""
+    """Least squares by Nesterov's method, until a round gains less than a noise variance: x, and its misfit."""
     frame, device, xp = problem.final, problem.settings.device, namespace(fit.weights)
-    measured, columns = device.put(y[:, None]), frame.orthogonal.columns
+    measured, has_offset = device.put(y[:, None]), fit.offset > 0
     may_clip = device.put((y >= (y.max(axis=1) - _BRIGHTEST * np.ptp(y, axis=1))[:, None])[:, None])
-    earlier, has_offset, step = fit, fit.offset > 0, like(1 / frame.orthogonal.gains, measured)
+    earlier, best, rows = fit, xp.asarray(fit.weights, copy=True), device.put(np.arange(len(y)))
+    least = xp.full_like(measured[:, 0, 0], xp.inf)
+    for first in range(0, _MOST_ITERATIONS, _ROUND):
+        known = measured[rows], may_clip[rows], has_offset[rows]
+        for iteration in range(first, first + _ROUND):
+            momentum = min(iteration / (iteration + 3), _MOST_MOMENTUM)
+            ahead = _Fit(*(now + momentum * (now - was) for now, was in zip(fit, earlier, strict=True)))
+            earlier, (fit, miss) = fit, _step(frame.orthogonal, ahead, *known)
+        misfit = xp.sum(miss[:, 0] ** 2, axis=1)
+        gained, going = misfit < least[rows], misfit * (1 + 1 / _spare(problem)) < least[rows]
+        best[rows[gained]], least[rows[gained]] = ahead.weights[gained], misfit[gained]
+        rows, fit, earlier = rows[going], *(_Fit(*(part[going] for part in each)) for each in (fit, earlier))
+        if not len(rows):
+            break
+    return to_complex(host(frame.rotation.forward(best))), host(least)
+
+
+def _step(basis: Basis, fit: _Fit, y: Array, may_clip: Array, has_offset: Array) -> tuple[_Fit, Array]:
+    """A step down the gradient, and what `fit` missed. A glow of zero stays there."""
+    xp, (weights, stray, glow, offset) = namespace(y), fit
 
     def mean(values: Array) -> Array:
         return xp.mean(values, axis=2, keepdims=True)
 
-    for iteration in range(_ITERATIONS):
-        momentum = min(iteration / (iteration + 3), _MOST_MOMENTUM)
-        weights, stray, glow, offset = (now + momentum * (now - was) for now, was in zip(fit, earlier, strict=True))
-        fields = columns.forward(weights) + stray
-        light = xp.sqrt(fields[:, :1] ** 2 + fields[:, 1:] ** 2 + (glow**2 + 1e-12))
-        miss = measured - light - offset
-        miss *= ~(may_clip & (miss < 0))
-        pull, share = fields * (miss / light), glow / light
-        dilution = mean(share**2)  # a strong glow flattens the misfit as a function of x, so steps can be longer
-        moved = _Fit(
-            weights + step * columns.adjoint(pull) / (2 - 2 * dilution).clip(0.01, 1),
-            stray + _CAMERA_STEP * mean(pull),
-            glow + _CAMERA_STEP * mean(miss * share) / (dilution + 0.1),
-            (offset + _CAMERA_STEP * mean(miss) * has_offset).clip(0),
-        )
-        earlier, fit = fit, moved
-    return to_complex(host(frame.rotation.forward(weights))), host(xp.sum(miss[:, 0] ** 2, axis=1))
+    fields = basis.columns.forward(weights) + stray
+    light = xp.sqrt(fields[:, :1] ** 2 + fields[:, 1:] ** 2 + (glow**2 + 1e-12))
+    miss = y - light - offset
+    miss *= ~(may_clip & (miss < 0))
+    pull, share = fields * (miss / light), glow / light
+    dilution = mean(share**2)  # a strong glow flattens the misfit as a function of x, so steps can be longer
+    return _Fit(
+        weights + basis.columns.adjoint(pull) / (like(basis.gains, y) * (2 - 2 * dilution).clip(0.01, 1)),
+        stray + _CAMERA_STEP * mean(pull),
+        glow + _CAMERA_STEP * mean(miss * share) / (dilution + 0.1),
+        (offset + _CAMERA_STEP * mean(miss) * has_offset).clip(0),
+    ), miss

@@ -13,7 +13,7 @@ from boltzkit.compute.device import host
 from boltzkit.compute.random import generator
 from boltzkit.phase.align import distance
 from boltzkit.phase.problem import Problem
-from boltzkit.phase.quality import LARGEST_ERROR, assess
+from boltzkit.phase.quality import assess, largest_estimated_error
 from boltzkit.phase.search import first_attempt, witnesses_needed
 
 RECOVERED, NOISE, POOR_START, TOO_FEW, UNFINISHED, DISTORTED = (
@@ -47,7 +47,6 @@ class Evidence(NamedTuple):
     confirmed: np.ndarray
     predicts: np.ndarray
     starts: np.ndarray
-    has_signal: np.ndarray
     distorted_error: np.ndarray
 
     @property
@@ -66,7 +65,8 @@ def is_ambiguous(problem: Problem) -> bool:
 def judge(problem: Problem, evidence: Evidence, ambiguous: bool) -> np.ndarray:
     if ambiguous:
         return np.full(len(evidence.error), TOO_FEW)
-    accurate = evidence.converged & evidence.predicts & (evidence.whole_error <= LARGEST_ERROR)
+    largest = largest_estimated_error(problem)
+    accurate = evidence.converged & evidence.predicts & (evidence.whole_error <= largest)
     if np.all(accurate & evidence.clear):
         return np.full(len(evidence.error), RECOVERED)
     error, _, clear = _trial(problem, 16, problem.settings.method)
@@ -79,9 +79,8 @@ def judge(problem: Problem, evidence: Evidence, ambiguous: bool) -> np.ndarray:
         RECOVERED: accurate & believed,
         UNFINISHED: ~evidence.converged,
         TOO_FEW: ~believed & scarce,
-        NOISE: ~evidence.has_signal,
-        DISTORTED: believed & (evidence.distorted_error > LARGEST_ERROR),
-        POOR_START: (~believed & unlucky) | (evidence.error <= LARGEST_ERROR),
+        DISTORTED: believed & (evidence.distorted_error > largest),
+        POOR_START: (~believed & unlucky) | (evidence.error <= largest),
     }
     return np.select(list(causes.values()), list(causes), NOISE)
 
