@@ -169,8 +169,8 @@ def verdicts(_):
 
 def fresh_verdicts(_):
     """Sizes and seeds, and three kinds of pattern, that had no part in choosing the verdict's limits."""
-    kinds = "most on", "quarter turns", "−1/0/1", "0/1"
-    faulty_verdicts(kinds, [(12, 14), (20, 40), (28, 7), (40, 10), (64, 8), (96, 12)], seed=77)
+    kinds = "normal", "a third on", "eighth turns", "0/1"
+    faulty_verdicts(kinds, [(14, 12), (22, 30), (32, 6), (44, 10), (64, 9), (80, 12)], seed=2027)
 
 
 def faulty_problems(kinds, shapes, seed, count=4):

@@ -1,6 +1,7 @@
 """Random problems with known answers."""
 
 import numpy as np
+from scipy import special
 
 from boltzkit import align_phase
 
@@ -19,6 +20,9 @@ def patterns(kind, measurements, unknowns, rng):
     return {
         "grey": grey,
         "phases": np.exp(2j * np.pi * grey),
+        "normal": special.ndtri(grey),
+        "eighth turns": np.exp(0.25j * np.pi * np.floor(8 * grey)),
+        "a third on": 1.0 * (grey < 1 / 3),
         "a fifth on": 1.0 * (grey < 0.2),
         "most on": 1.0 * (grey < 0.7),
         "quarter turns": 1j ** np.floor(4 * grey),

@@ -223,6 +223,13 @@ def test_an_offset_is_found_where_the_patterns_can_all_but_mimic_it(kind, seed):
     assert not result.recovered.any()
 
 
+def test_a_camera_that_is_mostly_saturated_gives_no_recovery():
+    A, y, *_ = problem("quarter turns", 20, 40, 40)
+    result = retrieve_phase(*map(in_single, (A, np.minimum(y, np.quantile(y, 0.25, axis=0)))))
+    assert set(result.error) == {1}
+    assert not result.recovered.any()
+
+
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.sampled_from(["0/1", "most on", "−1/0/1", "quarter turns"]), st.floats(2, 1000), st.integers(0, 10_000))
 def test_no_large_background_passes_for_a_signal(kind, level, seed):

@@ -23,7 +23,7 @@ from boltzkit.phase.spectral import FIRST_STEPS, spectral_start
 _BY_CHANCE = 1e-6  # how often noise alone may pass for a signal
 _ALIKE, _CLEARLY_BETTER = 5.0, 20.0  # differences of misfit, in noise variances
 _CLEAN = 3e-4  # a distortion of any weight leaves more than this share of y's variance unexplained
-_FLATTER = 1.02  # how far y's mean must pass that of speckle with the same power
+_FLATTER, _SCATTER = 1.02, 0.25  # y's mean over that of speckle with the same power, and its spread times √M
 _DARKEST, _BRIGHTEST = 0.01, 0.1  # a share of the measurements, and of their range
 _FIRST_GLOW = 0.1, 0.01  # a glow of zero would stay so
 _FRESH_ITERATIONS, _MOST_ITERATIONS, _ROUND, _MOST_MOMENTUM = 60, 600, 15, 0.95
@@ -54,7 +54,7 @@ def distorted_error(problem: Problem, y: np.ndarray, estimate: Estimate, error: 
     """
     spare, found = _spare(problem), np.zeros(len(y))
     # A background and saturation both lower the contrast, so most rows need no second fit.
-    is_flat = y.mean(axis=1) > _FLATTER * problem.speckle_mean
+    is_flat = y.mean(axis=1) > (_FLATTER - _SCATTER / problem.measurements**0.5) * problem.speckle_mean
     rows = np.flatnonzero((error <= LARGEST_ERROR) & is_flat & (estimate.misfit / spare > _CLEAN * y.var(axis=1)))
     if len(rows):
         x, y = estimate.x[rows], y[rows]
@@ -64,8 +64,13 @@ def distorted_error(problem: Problem, y: np.ndarray, estimate: Estimate, error: 
         apart = np.max(is_plausible * [distance(x, signal, problem.is_real) for signal in signals], axis=0)
         # Without a clear gain, the distance is itself mostly noise, which must not count twice.
         is_clear = least < estimate.misfit[rows] * (1 - _CLEARLY_BETTER / spare)
-        found[rows] = np.hypot(apart, is_clear * error[rows])
+        # With most measurements saturated, every start can share one wrong minimum.
+        found[rows] = np.where(_may_clip(y).mean(axis=1) > 0.5, 1, np.hypot(apart, is_clear * error[rows]))
     return found
+
+
+def _may_clip(y: np.ndarray) -> np.ndarray:
+    return np.asarray(y >= (y.max(axis=1) - _BRIGHTEST * np.ptp(y, axis=1))[:, None])
 
 
 def _spare(problem: Problem) -> int:
@@ -97,7 +102,7 @@ def _refine(problem: Problem, y: np.ndarray, fit: _Fit) -> tuple[np.ndarray, np.
     """Least squares by Nesterov's method, until a round gains less than a noise variance: x, and its misfit."""
     frame, device, xp = problem.final, problem.settings.device, namespace(fit.weights)
     measured, has_offset = device.put(y[:, None]), fit.offset > 0
-    may_clip = device.put((y >= (y.max(axis=1) - _BRIGHTEST * np.ptp(y, axis=1))[:, None])[:, None])
+    may_clip = device.put(_may_clip(y)[:, None])
     earlier, best, rows = fit, xp.asarray(fit.weights, copy=True), device.put(np.arange(len(y)))
     least = xp.full_like(measured[:, 0, 0], xp.inf)
     for first in range(0, _MOST_ITERATIONS, _ROUND):
