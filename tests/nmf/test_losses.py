@@ -82,6 +82,17 @@ def test_the_choice_holds_for_new_rows_and_in_a_file_until_the_next_fit(tmp_path
     assert loaded.fit(X).beta_loss_ == IS
 
 
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_a_column_that_was_silent_in_training_does_not_spoil_new_rows(container, tmp_path):
+    seen = X * (np.arange(40) != 7)
+    NMF(3, random_state=0).fit(container(seen)).save(tmp_path / "model.safetensors")
+    model = load(tmp_path / "model.safetensors")
+    assert distance(model.inverse_transform(model.transform(container(X))), seen) < 0.15
+    np.testing.assert_array_equal(model.impute(container(X)), X)
+    assert model.partial_fit(container(X)).beta_loss_ == KL
+    assert distance(model.inverse_transform(model.transform(X)), X) < 0.3
+
+
 def test_a_file_from_before_auto_keeps_its_loss():
     model = load(Path(__file__).parents[1] / "formats" / "1-nmf.safetensors")
     assert model.beta_loss == model.beta_loss_ == IS

@@ -73,6 +73,21 @@ def unknown_lines(cells: Cells) -> np.ndarray:
     return np.asarray(np.bincount(entries.row[np.isnan(entries.data)], minlength=rows) == columns)
 
 
+def lit_lines(values: Any, axis: int) -> np.ndarray:
+    """Which columns (axis 0) or rows (axis 1) have a positive cell."""
+    return np.asarray(((values > 0).sum(axis) if sparse.issparse(values) else np.fmax.reduce(values, axis)) > 0)
+
+
+def without_cells_in(cells: Cells, columns: np.ndarray) -> Cells:
+    """With the positive cells of these columns missing. It is a copy only if there are any."""
+    if not len(columns) or not lit_lines(cells.values, axis=0)[columns].any():
+        return cells
+    rows, among = (cells.values[:, columns] > 0).nonzero()
+    values = cells.values.copy()
+    values[rows, columns[among]] = np.nan
+    return replace(cells, values=values, has_gaps=True)
+
+
 def tidy(values: Any) -> Any:
     """Contiguous, or a CSR array with one entry a cell."""
     if not sparse.issparse(values):

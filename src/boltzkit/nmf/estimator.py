@@ -16,7 +16,7 @@ from boltzkit.compute.progress import progress_bar
 from boltzkit.compute.random import generator, root_key
 from boltzkit.compute.threads import serial_blas
 from boltzkit.nmf.activations import solve_activations
-from boltzkit.nmf.cells import Cells, survey, tidy, unknown_lines
+from boltzkit.nmf.cells import Cells, lit_lines, survey, tidy, unknown_lines, without_cells_in
 from boltzkit.nmf.fitting import Fit, divergence, factorise
 from boltzkit.nmf.losses import KULLBACK_LEIBLER, Loss, beta_of, count_stray_zeros, suited_loss
 from boltzkit.nmf.objective import Settings
@@ -37,6 +37,7 @@ _SAVED: dict[str, Any] = {
     "_counts": np.asarray,
     "_usual_row": np.asarray,
     "_largest": float,
+    "_silent": np.asarray,
 }
 
 
@@ -94,6 +95,10 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         What zeros count as: 0 for β > 0, else 1e-10 of the mean, or the least positive cell if that is less.
     n_components_, n_iter_, n_samples_seen_ : int
     """
+
+    beta_loss_: Loss
+    n_samples_seen_: int
+    _silent: np.ndarray
 
     def __init__(
         self,
@@ -172,7 +177,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
                 self._remember_start(start[1], cells)
             elif loss != self.beta_loss_:
                 self._recount(settings.beta)
-            self.beta_loss_ = loss
+            self.beta_loss_, self._silent = loss, np.empty(0, int)
             if not cells.is_blank:
                 self._learn_chunk(cells, 0 if fixed is None else len(fixed), settings)
         self.n_samples_seen_ += rows
@@ -217,13 +222,15 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     @classmethod
     def _from_content(cls, content: dict[str, Any]) -> Self:
         model = cls(**content["parameters"])
-        fitted = {"beta_loss_": asked_loss(model), **content["fitted"]}  # files from before "auto" lack it
+        implied = {"beta_loss_": asked_loss(model), "_silent": np.empty(0, int)}  # by files from before "auto"
+        fitted = implied | content["fitted"]
         for name, kind in _SAVED.items():
             setattr(model, name, kind(fitted[name]))
         read_settings(model, model.beta_loss_)
         rank, model.n_features_in_ = read_factor(model.components_, "components_", (None, None)).shape
         if (model._counts.shape, model._usual_row.shape) != (model.components_.shape, (rank,)):
             raise ValueError("the arrays' shapes do not agree")
+        model._silent = np.arange(model.n_features_in_)[model._silent].ravel()  # raises unless they number columns
         if content["feature_names"] is not None:
             model.feature_names_in_ = np.array(content["feature_names"], object)
         return model
@@ -260,8 +267,9 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _loss_to_learn(self, values: Any, is_chunk: bool) -> Loss:
         if (loss := asked_loss(self)) is None:
-            is_settled = is_chunk and getattr(self, "beta_loss_", None) == KULLBACK_LEIBLER
-            return KULLBACK_LEIBLER if is_settled else suited_loss(values, is_chunk)
+            if is_chunk and hasattr(self, "components_") and (self.beta_loss_ == KULLBACK_LEIBLER or len(self._silent)):
+                return KULLBACK_LEIBLER
+            return suited_loss(values, is_chunk)
         if beta_of(loss) <= 0 and (zeros := count_stray_zeros(values, is_chunk=False)):
             warnings.warn(
                 f"The data has zeros in {zeros:,} of its cells, outside rows and columns that are all zero. The "
@@ -321,7 +329,7 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             words = f"The objective was still falling after max_iter={self.max_iter} iterations."
             warnings.warn(words, ConvergenceWarning, stacklevel=3)
         self._keep(best)
-        self.beta_loss_ = loss
+        self.beta_loss_, self._silent = loss, _silent_columns(cells)
         self._counts, self._usual_row = best.counts, best.activations.mean(axis=0, dtype=np.float64)
         self.floor_, self._largest, self.n_samples_seen_ = cells.floor, cells.largest, cells.values.shape[0]
         if not (best.converged and settings.is_accelerated):
@@ -379,11 +387,20 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._usual_row = (seen * self._usual_row + fit.activations.sum(axis=0, dtype=np.float64)) / (seen + rows)
 
     def _transform(self, cells: Cells, settings: Settings) -> np.ndarray:
+        # H is at the floor in a column of zeros, so a value there would blow its row's activations up.
+        cells = without_cells_in(cells, self._silent)
         with serial_blas():
             activations = solve_activations(cells, self.components_, self.floor_ or cells.floor, settings)
         if cells.has_gaps:
             activations[unknown_lines(cells)] = self._usual_row
         return activations
+
+
+def _silent_columns(cells: Cells) -> np.ndarray:
+    """The numbers of the columns whose known cells are all floored zeros."""
+    if not cells.floor or cells.smallest > cells.floor or cells.is_blank:
+        return np.empty(0, int)
+    return np.flatnonzero(~lit_lines(cells.values, axis=0) & ~unknown_lines(cells.transposed()))
 
 
 def _fill_unknown(factor: np.ndarray, unknown: np.ndarray) -> None:

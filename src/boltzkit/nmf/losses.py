@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from boltzkit.nmf.cells import TILE, blocks
+from boltzkit.nmf.cells import TILE, blocks, lit_lines
 
 Loss = str | float
 ITAKURA_SAITO, KULLBACK_LEIBLER, FROBENIUS = "itakura-saito", "kullback-leibler", "frobenius"
@@ -28,13 +28,11 @@ def suited_loss(values: Any, is_chunk: bool) -> str:
 
 def count_stray_zeros(values: Any, is_chunk: bool) -> int:
     """Zeros outside rows and columns that are all zero. A chunk cannot show that a column is."""
-    if sparse.issparse(values):
-        is_lit = values > 0
-        rows, columns = is_lit.sum(axis=1) > 0, (is_lit.sum(axis=0) > 0) | is_chunk
-        return int(rows.sum()) * int(columns.sum()) - int(values[rows][:, columns].count_nonzero())
-    if np.fmin.reduce(values, None) != 0:
+    if not sparse.issparse(values) and np.fmin.reduce(values, None) != 0:
         return 0
-    rows, columns = np.fmax.reduce(values, axis=1) > 0, (np.fmax.reduce(values, axis=0) > 0) | is_chunk
+    rows, columns = lit_lines(values, axis=1), lit_lines(values, axis=0) | is_chunk
+    if sparse.issparse(values):
+        return int(rows.sum()) * int(columns.sum()) - int(values[rows][:, columns].count_nonzero())
     height = 1 + 4 * TILE // len(columns)
     bands = (slice(first, first + height) for first in range(0, len(rows), height))
     return sum(int(np.count_nonzero((values[band] == 0) & rows[band, None] & columns)) for band in bands)
