@@ -75,7 +75,8 @@ def unknown_lines(cells: Cells) -> np.ndarray:
 
 def lit_lines(values: Any, axis: int) -> np.ndarray:
     """Which columns (axis 0) or rows (axis 1) have a positive cell."""
-    return np.asarray(((values > 0).sum(axis) if sparse.issparse(values) else np.fmax.reduce(values, axis)) > 0)
+    light = (values > 0).sum(axis) if sparse.issparse(values) else np.fmax.reduce(values, axis, initial=0)
+    return np.asarray(light > 0)
 
 
 def without_cells_in(cells: Cells, columns: np.ndarray) -> Cells:
