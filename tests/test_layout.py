@@ -45,7 +45,7 @@ def test_no_modules_import_each_other():
     modules = {".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in PACKAGE.rglob("*.py")}
     graph = {name: set(imported_names(path)) & set(modules) for name, path in modules.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(modules)
-    assert "boltzkit.rbm.model" in graph["boltzkit.rbm.engine"]
+    assert "boltzkit.rbm.model" in graph["boltzkit.rbm.backend.engine"]
 
 
 def test_nothing_imports_pytorch():

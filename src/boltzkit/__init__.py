@@ -9,11 +9,11 @@ if TYPE_CHECKING:
     from boltzkit.phase.align import align_phase
     from boltzkit.phase.result import PhaseRetrieval
     from boltzkit.phase.retrieve import retrieve_phase
+    from boltzkit.rbm.analysis.diagnostics import Diagnosis, diagnose
+    from boltzkit.rbm.analysis.ising import Ising, to_ising
     from boltzkit.rbm.classifier import RBMClassifier
-    from boltzkit.rbm.diagnostics import Diagnosis, diagnose
     from boltzkit.rbm.estimator import RBM, BernoulliRBM, GaussianRBM
-    from boltzkit.rbm.ising import Ising, to_ising
-    from boltzkit.rbm.partition import LogPartition
+    from boltzkit.rbm.inference.partition import LogPartition
     from boltzkit.storage import ModelFileError
 
 __version__ = "0.1.0"
@@ -48,11 +48,11 @@ _HOMES = {
     "align_phase": "phase.align",
     "retrieve_phase": "phase.retrieve",
     **_MODELS,
-    "Diagnosis": "rbm.diagnostics",
-    "diagnose": "rbm.diagnostics",
-    "Ising": "rbm.ising",
-    "to_ising": "rbm.ising",
-    "LogPartition": "rbm.partition",
+    "Diagnosis": "rbm.analysis.diagnostics",
+    "diagnose": "rbm.analysis.diagnostics",
+    "Ising": "rbm.analysis.ising",
+    "to_ising": "rbm.analysis.ising",
+    "LogPartition": "rbm.inference.partition",
     "ModelFileError": "storage",
 }
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import boltzkit
 from boltzkit import io
 from boltzkit.cli.work.holdout import WithoutRows
-from boltzkit.rbm import stream
+from boltzkit.rbm.train import stream
 
 
 @pytest.fixture

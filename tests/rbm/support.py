@@ -11,7 +11,7 @@ from scipy.special import gammaln, logsumexp
 
 from boltzkit import BernoulliRBM
 from boltzkit.compute.device import Device
-from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.public import are_equal
 from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Gaussian, Layer, Rectified, Spin, StandardNormal
@@ -31,7 +31,7 @@ class Interpreted(Engine):
 
     @property
     def _gpu_kernels(self):
-        return import_module("boltzkit.rbm.cuda.engine")
+        return import_module("boltzkit.rbm.backend.cuda.engine")
 
 
 needs_interpreter = pytest.mark.skipif("TRITON_INTERPRET" not in os.environ, reason="No Triton, or a real GPU")

@@ -14,7 +14,7 @@ from boltzkit import RBM, BernoulliRBM, RBMClassifier, load
 from boltzkit.compute import replay
 from boltzkit.compute.arrays import fused
 from boltzkit.compute.device import find_device
-from boltzkit.rbm import cuda
+from boltzkit.rbm.backend import cuda
 from tests.rbm.support import CUDA, TORCH_DEVICES, needs_cuda, needs_torch, same_parameters
 
 
@@ -87,7 +87,7 @@ def test_steps_can_be_replayed_as_graphs(table, strictly, parameters):
 @needs_torch
 @pytest.mark.parametrize("form", ["dense", "sparse", "gaps"])
 def test_one_graph_serves_all_runs_of_updates(digits, strictly, form, monkeypatch):
-    monkeypatch.setattr("boltzkit.rbm.rows._CELLS_A_PIECE", 3200)  # sparse rows then come two batches at a time
+    monkeypatch.setattr("boltzkit.rbm.data.rows._CELLS_A_PIECE", 3200)  # sparse rows then come two batches at a time
     rows = digits.train[:1000].astype(np.float32)
     rows[::7, 20] = np.nan if form == "gaps" else 0
     rows = sparse.csr_array(rows) if form == "sparse" else rows

@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.special import logit
 
 from boltzkit import RBM, BernoulliRBM, diagnose
-from boltzkit.rbm.columns.table import Table
-from boltzkit.rbm.diagnostics.overlap import leaked_rows, row_hashes
+from boltzkit.rbm.analysis.diagnostics.overlap import leaked_rows, row_hashes
+from boltzkit.rbm.data.table import Table
 
 
 def true_model(seed=0, n_visible=24):

@@ -159,7 +159,10 @@ def test_a_loaded_model_anneals_into_each_of_its_modes(saved, seed):
     """With 12 hidden units, the default sampler is exact."""
     rows, prototypes, _ = clusters(1500, 60, [0.5, 0.3, 0.19, 0.01])
     BernoulliRBM(12, n_iter=100, random_state=seed).fit(rows).save(saved)
-    found, exact = (nearest_shares(load(saved).sample(n, method=way), prototypes) for n, way in ((4000, "annealing"), (40_000, "auto")))
+    found, exact = (
+        nearest_shares(load(saved).sample(n, method=way), prototypes)
+        for n, way in ((4000, "annealing"), (40_000, "auto"))
+    )
     assert (np.abs(found - exact) < 4.6 * np.sqrt(exact / 4000)).all() and exact.min() > 0.001
 
 

@@ -10,13 +10,13 @@ from scipy import sparse
 from scipy.stats import kstest, truncnorm
 
 from boltzkit import RBM, BernoulliRBM, RBMClassifier
-from boltzkit.rbm.annealing import draw_base
-from boltzkit.rbm.chains import Chains, Walk
-from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.likelihood import label_log_probabilities, log_masses
+from boltzkit.rbm.backend.chains import Chains, SweepPlan
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.data.rows import Rows, States
+from boltzkit.rbm.inference.annealing import draw_base
+from boltzkit.rbm.inference.likelihood import label_log_probabilities, log_masses
+from boltzkit.rbm.inference.pseudo import pseudo_log_likelihood
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.pseudo import pseudo_log_likelihood
-from boltzkit.rbm.rows import Rows, States
 from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Gaussian, Layer, Rectified, Spin, StandardNormal
 from tests.rbm.support import Exact, binary_rbm, same_parameters, small_model
 from tests.rbm.test_samplers import LIMIT, flat
@@ -36,7 +36,9 @@ def test_kernels_at_sizes_around_every_vector_width(bits, spins, reals, labels, 
     known = np.repeat(
         random.random((n_rows, len(visible.first_units))) < 0.3, np.diff([*visible.first_units, visible.size]), 1
     )
-    one, two = (Engine(n).walk(model, start, Walk(np.ones(40), 0, known=known)).chains.visible for n in (1, 2))
+    one, two = (
+        Engine(n).run_chains(model, start, SweepPlan(np.ones(40), 0, known=known)).chains.visible for n in (1, 2)
+    )
     np.testing.assert_array_equal(one, two)
     np.testing.assert_array_equal(one[known], start.visible.astype(np.float32)[known])
     for block, span in zip(visible.blocks, visible.spans, strict=True):
@@ -107,7 +109,7 @@ def test_more_columns_than_sixteen_bits_can_number():
 @pytest.mark.parametrize("hidden", ["bernoulli", "spin", "gaussian", "relu", "drelu"])
 def test_sweeps_and_steps_are_right(hidden):
     model = small_model("mixed", hidden)
-    ends = Engine().walk(model, draw_base(model, flat(model), 4000, 0), Walk(np.ones(30), 0)).chains
+    ends = Engine().run_chains(model, draw_base(model, flat(model), 4000, 0), SweepPlan(np.ones(30), 0)).chains
     assert Exact(model).surprise(ends.visible) < LIMIT
     check_steps(Engine(), {"adam": True, "centering": True}, (130, 67, 33))
 
@@ -117,7 +119,7 @@ def test_rectified_units_over_the_whole_range_of_fields():
     hidden, n = Layer(Rectified(len(fields))), 20_000
     model, rows = Model(Layer(Bernoulli(1)), hidden, np.zeros((1, len(fields))), np.zeros(1), fields), np.zeros((n, 1))
     np.testing.assert_allclose(Engine().hidden_means(model, rows[:1])[0], hidden.mean(fields), atol=1e-4)
-    draws = Engine().walk(model, Chains(rows), Walk(np.ones(1), 0)).chains.hidden
+    draws = Engine().run_chains(model, Chains(rows), SweepPlan(np.ones(1), 0)).chains.hidden
     assert (
         min(kstest(each, truncnorm(-at, np.inf, at).cdf).pvalue for each, at in zip(draws.T, fields, strict=True))
         > 1e-4

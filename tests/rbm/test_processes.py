@@ -16,7 +16,7 @@ from tests.rbm.support import needs_torch, same_parameters
 JOB = """
 import os, signal, sys
 from boltzkit import RBM, BernoulliRBM, datasets, load
-from boltzkit.rbm import supervisor
+from boltzkit.rbm.train import supervisor
 
 supervisor.SECONDS_BETWEEN_CHECKPOINTS = 0
 rank, task, rows = os.environ["RANK"], sys.argv[1], datasets.digits().train

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from boltzkit.rbm.annealing import draw_base
-from boltzkit.rbm.chains import Chains, Walk
-from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.backend.chains import Chains, SweepPlan
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.inference.annealing import draw_base
 from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.units import Layer, Spin
 from tests.rbm.support import ENGINES, PAIRINGS, Exact, binary_rbm, small_model
@@ -20,7 +20,9 @@ def flat(model):
 
 
 def gibbs(engine, model, n_chains=4000):
-    return engine.walk(model, draw_base(model, flat(model), n_chains, 0), Walk(np.ones(21), 1)).chains.visible
+    return engine.run_chains(
+        model, draw_base(model, flat(model), n_chains, 0), SweepPlan(np.ones(21), 1)
+    ).chains.visible
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -40,18 +42,20 @@ def test_a_wrong_sampler_fails(visible):
 def test_tempering_crosses_a_barrier_that_gibbs_cannot(engine):
     model = Model(Layer(Spin(5)), Layer(Spin(3)), np.full((5, 3), 1.5), np.full(5, 0.1), np.zeros(3))
     start = Chains(-np.ones((600 * 6, 5)))
-    stuck = engine.walk(model, start, Walk(np.ones(101), 0)).chains.visible
-    walked = engine.walk(model, start, Walk(np.ones(101), 0, flat(model), np.array([0, 0.1, 0.2, 0.3, 0.5, 1])))
-    assert Exact(model).surprise(walked.chains.visible[5::6]) < LIMIT < Exact(model).surprise(stuck)
-    assert walked.swaps[:5].min() > 0 == walked.swaps[5]
+    stuck = engine.run_chains(model, start, SweepPlan(np.ones(101), 0)).chains.visible
+    swept = engine.run_chains(
+        model, start, SweepPlan(np.ones(101), 0, flat(model), np.array([0, 0.1, 0.2, 0.3, 0.5, 1]))
+    )
+    assert Exact(model).surprise(swept.chains.visible[5::6]) < LIMIT < Exact(model).surprise(stuck)
+    assert swept.swaps[:5].min() > 0 == swept.swaps[5]
 
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_annealing_weights_estimate_z(engine):
     model = small_model("mixed", "bernoulli")
     base = flat(model)
-    walked = engine.walk(model, draw_base(model, base, 4000, 0), Walk(np.linspace(0, 1, 11), 0, base))
-    ratios = np.exp(walked.log_weights + model.log_partition_of(base) - Exact(model).log_z)
+    swept = engine.run_chains(model, draw_base(model, base, 4000, 0), SweepPlan(np.linspace(0, 1, 11), 0, base))
+    ratios = np.exp(swept.log_weights + model.log_partition_of(base) - Exact(model).log_z)
     assert abs(ratios.mean() - 1) < LIMIT * ratios.std() / np.sqrt(len(ratios)) < 0.1
 
 

@@ -6,7 +6,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.exceptions import ConvergenceWarning
 
 from boltzkit import BernoulliRBM
-from boltzkit.rbm import gaps, partition
+from boltzkit.rbm.inference import gaps, partition
 from tests.rbm.support import Exact, all_bits, binary_rbm
 
 
@@ -35,7 +35,7 @@ def test_annealing_lengthens_until_it_settles():
     rbm = binary_rbm(60, 14, scale=0.7)
     exact, rough = rbm.log_partition().value, rbm.log_partition(n_steps=2)
     fitted, engine = rbm._current(), rbm._engine()
-    found = partition.annealed_log_partition(engine, fitted.model, fitted.atlas(engine), 0)
+    found = partition.annealed_log_partition(engine, fitted.model, fitted.mode_map(engine), 0)
     assert not rough.settled
     assert found.settled
     assert not found.exact

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from boltzkit import RBM, BernoulliRBM, io, load
-from boltzkit.rbm import stream
+from boltzkit.rbm.train import stream
 from tests.rbm.support import same_parameters
 
 

@@ -199,7 +199,7 @@ def interruptible():
 @pytest.mark.parametrize("stop_at", [2, 9, 100])
 def test_ctrl_c_leaves_a_model_that_resumes_exactly(digits, tmp_path, monkeypatch, stop_at):
     """The first two stops fall in the trials, and the third in the final run."""
-    from boltzkit.rbm import trainer
+    from boltzkit.rbm.train import trainer
 
     unbroken, original, calls = BernoulliRBM(12, random_state=0).fit(digits.train[:400]), trainer.step, []
 
@@ -218,7 +218,7 @@ def test_ctrl_c_leaves_a_model_that_resumes_exactly(digits, tmp_path, monkeypatc
 
 
 def test_checkpoints_are_written_on_the_way(digits, tmp_path, monkeypatch):
-    monkeypatch.setattr("boltzkit.rbm.supervisor.SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr("boltzkit.rbm.train.supervisor.SECONDS_BETWEEN_CHECKPOINTS", 0)
     path, epochs = tmp_path / "model", []
     rbm = quick(n_iter=3).fit(digits.train, checkpoint=path, callback=lambda _: epochs.append(load(path).n_iter_))
     assert epochs == [1, 2, 3]

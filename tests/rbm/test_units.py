@@ -6,9 +6,9 @@ from scipy.special import logsumexp, softmax
 
 from boltzkit.compute.device import host
 from boltzkit.compute.replay import random_on
-from boltzkit.rbm.atlas import chart
-from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.partition import annealed_log_partition, exact_log_partition
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.inference.mode_map import map_modes
+from boltzkit.rbm.inference.partition import annealed_log_partition, exact_log_partition
 from boltzkit.rbm.units import Layer, Rectified
 from tests.rbm.support import ENGINES, HIDDEN, PAIRINGS, VISIBLE, Exact, grid, small_model
 
@@ -52,5 +52,5 @@ def test_free_energy_and_both_kinds_of_log_z(visible, hidden):
     assert (found is not None) == has_closed_form
     assert not found or found.value == pytest.approx(exact.log_z, abs=1e-6)
     anchors = exact.h[np.random.default_rng(0).choice(len(exact.h), 64, p=exact.joint.sum(0))].astype(np.float32)
-    annealed = annealed_log_partition(engine, model, chart(engine, model, anchors), 0, n_chains=256, n_steps=48)
+    annealed = annealed_log_partition(engine, model, map_modes(engine, model, anchors), 0, n_chains=256, n_steps=48)
     assert abs(annealed.value - exact.log_z) < 4.5 * annealed.standard_error + 0.003 < 0.15

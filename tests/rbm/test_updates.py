@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from boltzkit.rbm.array_updater import shares_of
-from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.backend.array_updater import shares_of
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.backend.update import Learner, Rule, Run
 from boltzkit.rbm.model import Base, Model
-from boltzkit.rbm.recipe import betas_of
+from boltzkit.rbm.train.recipe import betas_of
 from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Layer, Spin
-from boltzkit.rbm.update import Learner, Rule, Run
 from tests.rbm.support import ENGINES, GPU_KERNELS, PAIRINGS, Exact, grid, small_model
 
 SIGMA_RATE = 0.005

@@ -31,7 +31,7 @@ def run(
     from boltzkit import io
     from boltzkit.cli.work import inputs, models, outputs
     from boltzkit.io.errors import counted
-    from boltzkit.rbm.reseeding import reseeded
+    from boltzkit.rbm.analysis.reseeding import reseeded
 
     paths = outputs.numbered(output, draws or 1)
     if not outputs.is_copy_of(data, output):

@@ -26,7 +26,7 @@ def run(
     from boltzkit import io
     from boltzkit.cli.work import inputs, models, outputs, pixels
     from boltzkit.io.errors import counted
-    from boltzkit.rbm.reseeding import reseeded
+    from boltzkit.rbm.analysis.reseeding import reseeded
 
     outputs.require_output(output, force)
     model = models.open_rbm(model_file, "sample", threads, device)

@@ -12,14 +12,14 @@ from sklearn.utils.validation import assert_all_finite, check_consistent_length,
 
 from boltzkit import storage
 from boltzkit.rbm import format
-from boltzkit.rbm.columns.choose import zero_or_one
-from boltzkit.rbm.columns.ranges import ROUNDING
-from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.data.choose import zero_or_one
+from boltzkit.rbm.data.ranges import ROUNDING
+from boltzkit.rbm.data.rows import split_weights
+from boltzkit.rbm.data.table import Table
 from boltzkit.rbm.estimator import RBM
-from boltzkit.rbm.likelihood import label_log_probabilities
+from boltzkit.rbm.inference.likelihood import label_log_probabilities
 from boltzkit.rbm.parameters import Auto, RBMParameters
-from boltzkit.rbm.rows import split_weights
-from boltzkit.rbm.settings import checked
+from boltzkit.rbm.train.settings import checked
 
 _LABEL = "(label)"
 
@@ -79,7 +79,7 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         fitted, _, rows = self.rbm_._read(_with_label(table, np.zeros(table.n_rows, int)))
         self.rbm_.n_jobs = self.n_jobs
         engine = self.rbm_._engine()
-        return label_log_probabilities(engine, fitted.model, fitted.atlas_for(engine, rows), fitted.states(rows))
+        return label_log_probabilities(engine, fitted.model, fitted.mode_map_for(engine, rows), fitted.states(rows))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         return np.asarray(np.exp(self.predict_log_proba(X)))

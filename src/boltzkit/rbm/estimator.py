@@ -15,21 +15,21 @@ from boltzkit.compute.arrays import dense
 from boltzkit.compute.checks import COUNT, NONE, one_of, real, whole
 from boltzkit.compute.random import Random, derive, root_key
 from boltzkit.compute.threads import serial_blas
-from boltzkit.rbm import cooling, likelihood, sampling
-from boltzkit.rbm.chains import Chains, Walk
-from boltzkit.rbm.columns.container import Cells, Container
-from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm.backend.chains import Chains, SweepPlan
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.data.container import Cells, Container
+from boltzkit.rbm.data.encoding import Encoding
+from boltzkit.rbm.data.rows import Rows, binarised
+from boltzkit.rbm.data.table import Table
 from boltzkit.rbm.draws import Draws
-from boltzkit.rbm.engine import Engine
 from boltzkit.rbm.fitted import Fitted
 from boltzkit.rbm.fitting import TrainableRBM
-from boltzkit.rbm.gaps import Completer, Completion
 from boltzkit.rbm.given import fitted_from_arrays
+from boltzkit.rbm.inference import cooling, likelihood, sampling
+from boltzkit.rbm.inference.gaps import Completer, Completion
+from boltzkit.rbm.inference.partition import LogPartition
+from boltzkit.rbm.inference.pseudo import pseudo_log_likelihood
 from boltzkit.rbm.parameters import RBMParameters
-from boltzkit.rbm.partition import LogPartition
-from boltzkit.rbm.pseudo import pseudo_log_likelihood
-from boltzkit.rbm.rows import Rows, binarised
 
 _TEMPERATURE = real(lambda x: x >= cooling.LEAST_TEMPERATURE, f"from {cooling.LEAST_TEMPERATURE} up")
 
@@ -163,10 +163,12 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         model.require_normalisable()
 
         def sweep(engine: Engine, piece: slice) -> np.ndarray:
-            plan = Walk(np.ones(n_steps + 1), key + piece.start)
-            return fitted.decoder.draws(engine.walk(model, Chains(dense(states[piece])), plan).chains.visible, plan.key)
+            plan = SweepPlan(np.ones(n_steps + 1), key + piece.start)
+            return fitted.decoder.draws(
+                engine.run_chains(model, Chains(dense(states[piece])), plan).chains.visible, plan.key
+            )
 
-        numbers = self._engine().walk_by_slices(sweep, len(rows), model, table.container.number_type)
+        numbers = self._engine().run_by_slices(sweep, len(rows), model, table.container.number_type)
         return table.like(fitted.decoder.cells(numbers))
 
     def sample(
@@ -204,7 +206,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
             rest, effort = model if free.all() else model.given(states[0]), (n_samples, method, n_steps, key)
             with serial_blas():
                 states[:, free] = cooling.sample(
-                    engine, rest, lambda each: fitted.atlas(engine, each), 1 / temperature, *effort
+                    engine, rest, lambda each: fitted.mode_map(engine, each), 1 / temperature, *effort
                 )
         numbers = engine.by_slices(lambda rows: fitted.decoder.draws(states[rows], key, rows.start), *states.shape)
         cells = fitted.decoder.cells(numbers)
@@ -322,7 +324,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
     def _log_masses(self, fitted: Fitted, rows: Rows, binarise: bool) -> np.ndarray:
         engine, model = self._engine(), fitted.model
-        masses = likelihood.log_masses(engine, model, fitted.atlas_for(engine, rows), fitted.states(rows, binarise))
+        masses = likelihood.log_masses(engine, model, fitted.mode_map_for(engine, rows), fitted.states(rows, binarise))
         return masses + fitted.encoding.log_density_offset(rows, model.visible.scale)
 
     def _completions(
@@ -330,7 +332,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     ) -> Iterator[tuple[np.ndarray, np.ndarray, Completion]]:
         if rows.has_gaps:
             engine = self._engine()
-            completer = Completer(engine, fitted.model, fitted.atlas(engine), means, n_draws, key)
+            completer = Completer(engine, fitted.model, fitted.mode_map(engine), means, n_draws, key)
             yield from completer.each_piece(fitted.states(rows))
 
     def _hidden_means(self, fitted: Fitted, rows: Rows, dtype: Any) -> np.ndarray:

@@ -7,14 +7,20 @@ import numpy as np
 
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm import public
-from boltzkit.rbm.annealing import sweep_cost
-from boltzkit.rbm.atlas import EXPLORING_SWEEPS, Atlas, chart, explore, glance, redrawn_anchors
-from boltzkit.rbm.columns.decoding import Decoder
-from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.engine import Engine
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.data.decoding import Decoder
+from boltzkit.rbm.data.encoding import Encoding
+from boltzkit.rbm.data.rows import Rows, States
+from boltzkit.rbm.inference.annealing import sweep_cost
+from boltzkit.rbm.inference.mode_map import EXPLORING_SWEEPS, ModeMap, explore, glance, map_modes, redrawn_anchors
+from boltzkit.rbm.inference.partition import (
+    LogPartition,
+    annealed_log_partition,
+    exact_log_partition,
+    is_better,
+    is_enough,
+)
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.partition import LogPartition, annealed_log_partition, exact_log_partition, is_better, is_enough
-from boltzkit.rbm.rows import Rows, States
 
 _TRIFLING_WORK = 3e8
 
@@ -57,31 +63,33 @@ class Fitted:
     def states(self, rows: Rows, binarises: bool = False) -> States:
         return States(rows, self.model.visible, binarises)
 
-    def atlas_for(self, engine: Engine, rows: Rows) -> Atlas | None:
+    def mode_map_for(self, engine: Engine, rows: Rows) -> ModeMap | None:
         """What gaps are annealed from, if there are any."""
-        return self.atlas(engine) if rows.has_gaps else None
+        return self.mode_map(engine) if rows.has_gaps else None
 
-    def atlas(self, engine: Engine, model: Model | None = None) -> Atlas:
+    def mode_map(self, engine: Engine, model: Model | None = None) -> ModeMap:
         """Of the model, or of one that it gives when it is cooled or some columns are held fixed."""
         model = model or self.model
-        if "atlas" not in model.prepared:
+        if "mode_map" not in model.prepared:
             model.require_normalisable()
             with serial_blas():
                 anchors = explore(engine, model) if self.data_anchors is self.anchors is None else self._anchors(engine)
-                model.prepared["atlas"] = chart(engine, model, np.tile(anchors, model.hidden.size // anchors.shape[1]))
-        return model.prepared["atlas"]
+                model.prepared["mode_map"] = map_modes(
+                    engine, model, np.tile(anchors, model.hidden.size // anchors.shape[1])
+                )
+        return model.prepared["mode_map"]
 
     def _anchors(self, engine: Engine) -> np.ndarray:
         if self.anchors is None:
-            self.anchors = redrawn_anchors(engine, self.model, self._atlas_for_log_z(engine))
+            self.anchors = redrawn_anchors(engine, self.model, self._mode_map_for_log_z(engine))
         return self.anchors
 
-    def _atlas_for_log_z(self, engine: Engine) -> Atlas:
+    def _mode_map_for_log_z(self, engine: Engine) -> ModeMap:
         if self.data_anchors is None or self.data_anchors is self.anchors:
-            return self.atlas(engine)
-        if "atlas of data" not in self.model.prepared:
-            self.model.prepared["atlas of data"] = chart(engine, self.model, self.data_anchors)
-        return self.model.prepared["atlas of data"]
+            return self.mode_map(engine)
+        if "modes of data" not in self.model.prepared:
+            self.model.prepared["modes of data"] = map_modes(engine, self.model, self.data_anchors)
+        return self.model.prepared["modes of data"]
 
     def conclude(self, engine: Engine, key: int) -> None:
         """Work out all that needs the data's anchors, so that a file can do without them."""
@@ -97,7 +105,7 @@ class Fitted:
             self.model.require_normalisable()
             with serial_blas():
                 found = exact_log_partition(engine, self.model)
-                found = found or annealed_log_partition(engine, self.model, self._atlas_for_log_z(engine), key)
+                found = found or annealed_log_partition(engine, self.model, self._mode_map_for_log_z(engine), key)
             self.log_partition = found.shifted(self.energy_offset)
         for candidate in self.candidates:
             self.log_partition = candidate if is_better(candidate, self.log_partition) else self.log_partition
@@ -111,8 +119,10 @@ class Fitted:
         is_dear = self.anchors is self.data_anchors is None and EXPLORING_SWEEPS * sweep_cost(model) > _TRIFLING_WORK
         with serial_blas():
             is_hasty = n_steps and is_dear and 2 * n_chains * n_steps < EXPLORING_SWEEPS
-            atlas = glance(engine, model, n_steps // 10 + 2) if n_steps and is_hasty else self._atlas_for_log_z(engine)
-            found = annealed_log_partition(engine, model, atlas, key, n_chains, n_steps).shifted(self.energy_offset)
+            mode_map = (
+                glance(engine, model, n_steps // 10 + 2) if n_steps and is_hasty else self._mode_map_for_log_z(engine)
+            )
+            found = annealed_log_partition(engine, model, mode_map, key, n_chains, n_steps).shifted(self.energy_offset)
         if is_hasty:
             return replace(found, settled=False)
         if self.log_partition:

@@ -15,22 +15,23 @@ from boltzkit.compute.device import find_device
 from boltzkit.compute.random import root_key
 from boltzkit.compute.ranks import Ranks, join
 from boltzkit.compute.threads import count_threads, serial_blas
-from boltzkit.rbm import format, public, stream
-from boltzkit.rbm.columns.choose import fit_encoding
-from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.columns.table import Table
+from boltzkit.rbm import format, public
+from boltzkit.rbm.backend.engine import Engine
+from boltzkit.rbm.data.choose import fit_encoding
+from boltzkit.rbm.data.encoding import Encoding
+from boltzkit.rbm.data.rows import Rows, split_weights
+from boltzkit.rbm.data.table import Table
 from boltzkit.rbm.draws import Draws
-from boltzkit.rbm.engine import Engine
-from boltzkit.rbm.feed import Feed
 from boltzkit.rbm.fitted import Fitted
 from boltzkit.rbm.parameters import RBMParameters
-from boltzkit.rbm.policy import Policy
-from boltzkit.rbm.rows import Rows, split_weights
-from boltzkit.rbm.settings import checked, first_recipe
-from boltzkit.rbm.start import Starter
-from boltzkit.rbm.supervisor import Supervisor
-from boltzkit.rbm.trainer import Trainer
-from boltzkit.rbm.training import Record, Training
+from boltzkit.rbm.train import stream
+from boltzkit.rbm.train.feed import Feed
+from boltzkit.rbm.train.policy import Policy
+from boltzkit.rbm.train.settings import checked, first_recipe
+from boltzkit.rbm.train.start import Starter
+from boltzkit.rbm.train.state import Record, Training
+from boltzkit.rbm.train.supervisor import Supervisor
+from boltzkit.rbm.train.trainer import Trainer
 
 _CHOICES = (
     *("method", "k", "n_chains", "batch_size", "optimizer"),

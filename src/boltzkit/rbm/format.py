@@ -5,19 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boltzkit.rbm.columns.bins import Bins
-from boltzkit.rbm.columns.container import Container
-from boltzkit.rbm.columns.encoding import Encoding, column_types
-from boltzkit.rbm.columns.labels import from_json, to_json
+from boltzkit.rbm.backend.update import Learner
+from boltzkit.rbm.data.bins import Bins
+from boltzkit.rbm.data.container import Container
+from boltzkit.rbm.data.encoding import Encoding, column_types
+from boltzkit.rbm.data.labels import from_json, to_json
 from boltzkit.rbm.draws import Draws
 from boltzkit.rbm.fitted import Fitted
-from boltzkit.rbm.modes.state import ModeState
-from boltzkit.rbm.partition import LogPartition
+from boltzkit.rbm.inference.partition import LogPartition
 from boltzkit.rbm.public import Parameters
-from boltzkit.rbm.recipe import Recipe
-from boltzkit.rbm.training import Averages, Clock, Record, Seen, Sparsity, Training
+from boltzkit.rbm.train.modes.state import ModeState
+from boltzkit.rbm.train.recipe import Recipe
+from boltzkit.rbm.train.state import Averages, Clock, Record, Seen, Sparsity, Training
 from boltzkit.rbm.units import UNIT_TYPES
-from boltzkit.rbm.update import Learner
 from boltzkit.storage import ModelFileError
 
 _OF_THIS_MACHINE = ("device", "distributed")
@@ -47,7 +47,7 @@ _RECIPE = _Fields(
     "n_components method k n_chains n_temperatures batch_size n_iter optimizer learning_rate learning_rate_decay "
     "momentum averaging centering fit_intercept weight_decay l1 l1_squared sparsity_target sparsity_cost "
     "most_sparsity_gain learn_sigma sigma_learning_rate first_sigma discriminative_weight chain_lifetime balancing "
-    "restarting_lag:tethering_lag max_time time_share"
+    "restarting_lag max_time time_share"
 )
 _CLOCK = _Fields("epoch update_in_round updates progress seconds")
 _SEEN = _Fields("n_rows digest streamed_weight streamed_rows")
@@ -55,7 +55,7 @@ _LEARNER = _Fields("floors hidden_means:activity chains velocities squares mask"
 _STEP = _Fields("ladder gap_values optimizer_born")
 _AVERAGES = _Fields("averages:parameters n_averaged:count")
 _SPARSITY = _Fields("sparsity_gain:gain sparsity_miss:miss")
-_MODES = _Fields("anchors lag restarts_at_batch next_look n_looks spurious:strays best best_score last_score work")
+_MODES = _Fields("anchors lag restarts_at_batch next_look n_looks spurious best best_score last_score work")
 
 
 class Saved(NamedTuple):

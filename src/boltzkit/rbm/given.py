@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from boltzkit.rbm import public
-from boltzkit.rbm.columns.container import Container
-from boltzkit.rbm.columns.encoding import Encoding, column_types
+from boltzkit.rbm.data.container import Container
+from boltzkit.rbm.data.encoding import Encoding, column_types
 from boltzkit.rbm.fitted import Fitted
 from boltzkit.rbm.units import UNIT_TYPES, Layer
 

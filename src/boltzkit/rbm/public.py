@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boltzkit.rbm.columns.encoding import Encoding
+from boltzkit.rbm.data.encoding import Encoding
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.units import UNIT_TYPES, Layer
 

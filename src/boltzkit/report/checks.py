@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from boltzkit.rbm.diagnostics import Diagnosis
+from boltzkit.rbm.analysis.diagnostics import Diagnosis
 from boltzkit.rbm.estimator import RBM
 from boltzkit.report.canvas import DATA, NEUTRAL, SAMPLES, axes_or_new, bin_edges, overlay
 

@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 
 from boltzkit import __version__
 from boltzkit.io.errors import counted
-from boltzkit.rbm.diagnostics import Diagnosis
+from boltzkit.rbm.analysis.diagnostics import Diagnosis
 from boltzkit.report import checks, samples
 from boltzkit.report.canvas import image_shape_of, is_alignment, short
 from boltzkit.report.filters import plot_filters

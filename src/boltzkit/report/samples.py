@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from boltzkit.io.tiles import tile
-from boltzkit.rbm.columns.table import Table
-from boltzkit.rbm.diagnostics import Diagnosis
+from boltzkit.rbm.analysis.diagnostics import Diagnosis
+from boltzkit.rbm.data.table import Table
 from boltzkit.report.canvas import (
     AS_TYPED,
     DATA,

@@ -10,11 +10,11 @@ import pandas as pd
 from boltzkit.cli.work.inputs import Input
 from boltzkit.cli.work.labels import unseen_labels
 from boltzkit.compute.random import generator
-from boltzkit.rbm import stream
-from boltzkit.rbm.columns.choose import fit_encoding
-from boltzkit.rbm.columns.encoding import Encoding
-from boltzkit.rbm.columns.table import Table
-from boltzkit.rbm.stream import take
+from boltzkit.rbm.data.choose import fit_encoding
+from boltzkit.rbm.data.encoding import Encoding
+from boltzkit.rbm.data.table import Table
+from boltzkit.rbm.train import stream
+from boltzkit.rbm.train.stream import take
 
 DEFAULT_SHARE, _MOST_BY_DEFAULT, _LEAST_BY_DEFAULT = 0.1, 2000, 10
 

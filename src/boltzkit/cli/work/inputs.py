@@ -23,9 +23,9 @@ from boltzkit.io.cells import respell
 from boltzkit.io.errors import counted, naming
 from boltzkit.io.formats import format_of
 from boltzkit.io.libsvm import FIRST_INDEX_NOTES
-from boltzkit.rbm import stream
-from boltzkit.rbm.columns.table import Table
-from boltzkit.rbm.diagnostics.overlap import row_hashes
+from boltzkit.rbm.analysis.diagnostics.overlap import row_hashes
+from boltzkit.rbm.data.table import Table
+from boltzkit.rbm.train import stream
 
 _GLIMPSES, _CELLS_A_GLIMPSE = 8, 250_000
 _SPLIT = re.compile("train(ing)?|test(ing)?|val(id(ation)?)?")

@@ -9,7 +9,7 @@ import numpy as np
 from boltzkit.cli.common import say
 from boltzkit.io.errors import counted
 from boltzkit.rbm.estimator import RBM
-from boltzkit.rbm.partition import LogPartition
+from boltzkit.rbm.inference.partition import LogPartition
 
 
 @dataclass

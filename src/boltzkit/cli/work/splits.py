@@ -10,8 +10,8 @@ from boltzkit.cli.reading import Reading
 from boltzkit.cli.work.inputs import Input, Schema, open_input, other_split, similarity_weights
 from boltzkit.cli.work.labels import without_unseen
 from boltzkit.compute.random import generator
-from boltzkit.rbm import stream
 from boltzkit.rbm.estimator import RBM
+from boltzkit.rbm.train import stream
 
 _CELLS_OF_A_STREAM = 50_000_000
 

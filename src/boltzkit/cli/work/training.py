@@ -24,8 +24,8 @@ from boltzkit.cli.work.scores import Scores
 from boltzkit.compute.device import find_device
 from boltzkit.compute.ranks import launched_with_others
 from boltzkit.io.errors import counted
-from boltzkit.rbm.columns.encoding import column_types
-from boltzkit.rbm.diagnostics.overlap import fresh_rows
+from boltzkit.rbm.analysis.diagnostics.overlap import fresh_rows
+from boltzkit.rbm.data.encoding import column_types
 from boltzkit.rbm.estimator import RBM
 from boltzkit.report.shapes import guess_image_shape
 

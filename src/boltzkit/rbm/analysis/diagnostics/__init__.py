@@ -1,0 +1,121 @@
+"""One call that says whether a model is good, and what to do if it is not."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from boltzkit.compute.threads import serial_blas
+from boltzkit.rbm.analysis.diagnostics.evidence import Evidence
+from boltzkit.rbm.analysis.diagnostics.findings import Finding
+from boltzkit.rbm.analysis.diagnostics.hidden import Activity, check_hidden
+from boltzkit.rbm.analysis.diagnostics.mixing import Mixing, check_mixing
+from boltzkit.rbm.analysis.diagnostics.moments import Comparison, check_means, check_pairs, compare_means, compare_pairs
+from boltzkit.rbm.analysis.diagnostics.nearness import Distances, check_nearness
+from boltzkit.rbm.analysis.diagnostics.scores import Scores, check_gap, check_likelihood
+from boltzkit.rbm.estimator import RBM
+
+__all__ = ["Diagnosis", "Finding", "diagnose"]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis:
+    """The findings of `diagnose`. Print it, or take one by name, as in `diagnosis["gap"]`.
+
+    Attributes
+    ----------
+    findings : list of Finding
+    ok : bool
+        Whether no check found a problem.
+    problems : list of str
+        The names of those that did.
+    verdict : str
+        The whole in a sentence.
+
+    The other attributes hold the measurements that `boltzkit.report` draws.
+    """
+
+    findings: list[Finding]
+    evidence: Evidence
+    scores: Scores
+    means: Comparison
+    pairs: Comparison | None
+    distances: Distances | None
+    activity: Activity
+    mixing: Mixing
+
+    def __getitem__(self, name: str) -> Finding:
+        return {finding.name: finding for finding in self.findings}[name]
+
+    @property
+    def problems(self) -> list[str]:
+        return [finding.name for finding in self.findings if finding.verdict == "problem"]
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    @property
+    def verdict(self) -> str:
+        if self.problems:
+            return f"Do not rely on this model yet. It fails these checks: {', '.join(self.problems)}."
+        skipped = [finding.name for finding in self.findings if finding.verdict == "skipped"]
+        gain = f", and the model beats independent columns by {self.scores.gain:.2f} nats a row"
+        return (
+            f"No check found a problem{gain if self['likelihood'].verdict == 'ok' else ''}."
+            + f" Not checked: {', '.join(skipped)}." * bool(skipped)
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, "verdict": self.verdict, "findings": [asdict(finding) for finding in self.findings]}
+
+    def __repr__(self) -> str:
+        return "\n".join([self.verdict, "", *map(str, self.findings)])
+
+
+def diagnose(
+    model: RBM,
+    X_test: Any,
+    X_train: Any = None,
+    *,
+    train_weight: Any = None,
+    n_samples: int | None = None,
+    random_state: Any = 0,
+) -> Diagnosis:
+    """Check a fitted RBM's likelihood, samples, hidden units and chains.
+
+    The model's own sequence of draws is not disturbed.
+
+    Parameters
+    ----------
+    model : RBM
+    X_test : array, sparse matrix or data frame
+        Rows that training did not see.
+    X_train : the same, optional
+        The training rows. The checks for overfitting and copying need them. If `X_test` repeats more of them than
+        chance explains, those rows are left out of it.
+    train_weight : array of shape (n_training_rows,), optional
+        The `sample_weight` that `fit` was given.
+    n_samples : int, optional
+        How many rows to draw: 1000, or fewer for a very wide model.
+    random_state : int, RandomState, Generator or None
+
+    Returns
+    -------
+    Diagnosis
+    """
+    if not isinstance(model, RBM):
+        raise ValueError(f"diagnose needs a fitted RBM, not {type(model).__name__}.")
+    with serial_blas():
+        evidence = Evidence.gather(model, X_test, X_train, train_weight, n_samples, random_state)
+        scores, means, pairs = Scores.of(evidence), compare_means(evidence), compare_pairs(evidence)
+        distances, activity, mixing = Distances.of(evidence), Activity.of(evidence), Mixing.of(evidence)
+    correlations = check_pairs(evidence, pairs)
+    findings = [
+        check_likelihood(scores, misses_correlations=correlations.verdict == "problem"),
+        check_gap(scores),
+        check_means(evidence, means),
+        correlations,
+        check_nearness(distances),
+        check_hidden(activity),
+        check_mixing(mixing),
+    ]
+    return Diagnosis(findings, evidence, scores, means, pairs, distances, activity, mixing)

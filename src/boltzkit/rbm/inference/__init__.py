@@ -1,0 +1,1 @@
+"""Functions of a model: log Z, samples, gaps and scores."""

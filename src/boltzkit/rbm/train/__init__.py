@@ -1,0 +1,1 @@
+"""Choosing a recipe, and the loop and the step that carry it out."""

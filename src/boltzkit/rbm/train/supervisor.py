@@ -1,0 +1,69 @@
+"""Sees one call of `fit` through: trials, the final run, callbacks, checkpoints and signals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from boltzkit.compute.progress import deferred_interrupt, progress_bar
+from boltzkit.rbm.train.feed import Feed
+from boltzkit.rbm.train.policy import Policy
+from boltzkit.rbm.train.recipe import UNLIMITED_EPOCHS
+from boltzkit.rbm.train.state import Training
+from boltzkit.rbm.train.trainer import Trainer
+
+SECONDS_BETWEEN_CHECKPOINTS = 10
+
+
+@dataclass
+class Supervisor:
+    policy: Policy
+    feed: Feed | None
+    publish: Callable[[Training, bool], None]
+    """Is told whether the run is a trial."""
+    save: Callable[[], None] | None
+    callback: Callable[[], bool] | None
+    final: Trainer | None = None
+
+    def carry_out(self, resumed: Training | None, show_progress: bool) -> None:
+        policy, ranks = self.policy, self.policy.engine.ranks
+        saved = ranks.now()
+        with deferred_interrupt(ranks.any) as allow_interrupt, progress_bar(show_progress) as report:
+
+            def pause(share: float, words: str) -> None:
+                nonlocal saved
+                report(share, words)
+                allow_interrupt()
+                if self.save and ranks.now() - saved > SECONDS_BETWEEN_CHECKPOINTS:
+                    self._hand_over(self.save)
+                    saved = ranks.now()
+
+            try:
+                for _ in () if resumed else policy.choose():
+                    pause(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
+                training = resumed or policy.begin_final()
+                self.final = Trainer(training, policy.rows, policy.engine, self.feed, policy.settings)
+                for ends_round in self.final.run():
+                    pause(training.clock.progress, _progress_words(training))
+                    if ends_round and self.callback:
+                        self._hand_over(None)
+                        if ranks.any(self.callback()):
+                            break
+            except KeyboardInterrupt:
+                self._hand_over(self.save)
+                raise
+            self._hand_over(self.save)
+            training.rest()
+
+    def _hand_over(self, save: Callable[[], None] | None) -> None:
+        """Give the estimator the model so far: the final run's, or else the best trial's."""
+        if trainer := self.final or self.policy.best:
+            trainer.remember_gaps()
+            trainer.keeper.renew_anchors()
+            self.publish(trainer.training, trainer is not self.final)
+            if save:
+                save()
+
+
+def _progress_words(training: Training) -> str:
+    planned = f"/{training.recipe.n_iter}" if training.recipe.n_iter < UNLIMITED_EPOCHS else ""
+    scores = training.history.get("score")
+    return f"epoch {training.clock.epoch}{planned}" + (f", pseudo-likelihood {scores[-1]:.1f}" if scores else "")
