@@ -30,6 +30,15 @@ def digits(*, random_state: int | None = 0) -> Splits:
     """scikit-learn's 8 x 8 digits as zeros and ones (grey above 7), shuffled and split 80 to 20.
 
     Nothing is downloaded. There are 1437 training and 360 test images.
+
+    Parameters
+    ----------
+    random_state : int or None
+        The seed of the shuffle.
+
+    Returns
+    -------
+    Splits
     """
     images, labels = sklearn.datasets.load_digits(return_X_y=True)
     order = np.random.default_rng(random_state).permutation(len(images))
@@ -49,6 +58,10 @@ def fetch_mnist(*, binarize: bool = False, random_state: int | None = 0, data_ho
         The seed of that draw.
     data_home : path, optional
         The folder for the download; scikit-learn's own by default.
+
+    Returns
+    -------
+    Splits
     """
     try:
         images, labels = sklearn.datasets.fetch_openml(

@@ -27,6 +27,25 @@ def test_options_reach_the_model(shell):
     assert (model.n_iter_, model.n_components_, model.hidden, model.visible_["felled"]) == (3, 4, "spin", "categorical")
 
 
+def test_masks_shapes_and_temperatures_are_offered(shell):
+    Path("mask.csv").write_text("0,1,1,0\n0,0,1,1\n")
+    shell("train trees.csv -o m --epochs 30 --mask mask.csv --no-intercept --hidden-type drelu --l1-squared 0.001")
+    model = boltzkit.load("m")
+    assert (model.components_ != 0).tolist() == [[1, 1, 1, 1, 0], [0, 0, 0, 1, 1]]
+    assert (model.hidden_, model.l1_squared_, model.intercept_hidden_.any()) == ("drelu", 0.001, False)
+    for name, temperature in (("cold", 0.25), ("plain", 1)):
+        shell(f"sample bits.model -o {name}.npy --temperature {temperature}")
+    cold, plain = (boltzkit.load("bits.model").score(np.load(f"{name}.npy")) for name in ("cold", "plain"))
+    assert cold > plain + 2
+
+
+def test_resuming_a_finished_run_on_other_rows_does_nothing(shell, trees):
+    trees[:100].to_csv("part.csv", index=False)
+    before = boltzkit.load("trees.model").components_
+    assert "was complete" in shell("train part.csv -o trees.model --resume").err
+    assert np.array_equal(boltzkit.load("trees.model").components_, before)
+
+
 def test_the_seed_decides_the_model(shell):
     for name, options in {"a": "--threads 1", "b": "--threads 2", "c": "--seed 1"}.items():
         shell(f"train bits.npz -o {name} {QUICK} {options}")

@@ -16,6 +16,7 @@ def run(
     given: Annotated[list[str] | None, Option(help="COLUMN=VALUE, repeatable: hold that column fixed.")] = None,
     method: Annotated[str, Option(help="auto, annealing, tempering or gibbs.")] = "auto",
     steps: Annotated[int | None, Option(min=1, help="The length of the annealing, or of the burn-in.")] = None,
+    temperature: Annotated[float, Option(help="Draw from p to the power 1 / this; below 1 gives likelier rows.")] = 1,
     seed: Seed = 0,
     threads: Threads = None,
     device: DeviceName = "cpu",
@@ -26,14 +27,13 @@ def run(
     from boltzkit import io
     from boltzkit.cli.work import inputs, models, outputs, pixels
     from boltzkit.io.errors import counted
-    from boltzkit.rbm.analysis.reseeding import reseeded
 
     outputs.require_output(output, force)
     model = models.open_rbm(model_file, "sample", threads, device)
     schema, image_shape = inputs.Schema.of(model), outputs.image_shape_of(model)
     io.limits.check_array((count, len(model.intercept_visible_)), 8)
     held = dict(_cell(option, schema) for option in given or ())
-    rows = reseeded(model, seed).sample(count, given=held, method=method, n_steps=steps)
+    rows = model.sample(count, given=held, method=method, n_steps=steps, random_state=seed, temperature=temperature)
     rows = rows[list(schema.like)] if schema.is_named else rows
     header = model.notes_.get("has_header", schema.is_named)
     rows = pixels.scaled_up(rows, schema.pixel_scale)

@@ -21,7 +21,11 @@ def run(
         list[str] | None,
         Option(help="TYPE or COLUMN=TYPE, repeatable: bernoulli, spin, gaussian, categorical, binned or ignore."),
     ] = None,
-    hidden_type: Annotated[str | None, Option(help="bernoulli (the default), spin, gaussian or relu.")] = None,
+    hidden_type: Annotated[str | None, Option(help="bernoulli (the default), spin, gaussian, relu or drelu.")] = None,
+    mask: Annotated[
+        Path | None, Option(help="A file of 0 and 1, hidden units by columns. Weights stay 0 where it has 0.")
+    ] = None,
+    no_intercept: Annotated[bool, Option("--no-intercept", help="Hold both biases at 0.")] = False,
     image_shape: Annotated[str | None, Option(help="Such as 28x20, if the rows are flattened images.")] = None,
     weigh_similar: Annotated[
         float | None,
@@ -41,6 +45,9 @@ def run(
     ] = None,
     optimizer: Annotated[str | None, Option(help="sgd or adam.")] = None,
     l1: Annotated[float | None, Option("--l1", min=0, help="The penalty on absolute weights.")] = None,
+    l1_squared: Annotated[
+        float | None, Option("--l1-squared", min=0, help="The penalty on each hidden unit's squared L1 norm.")
+    ] = None,
     weight_decay: Annotated[float | None, Option(min=0, help="The penalty on squared weights.")] = None,
     sparsity_target: Annotated[float | None, Option(help="The wanted mean activity of the hidden units.")] = None,
     whiten: Annotated[bool, Option("--whiten", help="Decorrelate Gaussian columns first.")] = False,
@@ -62,13 +69,15 @@ def run(
     if validation and holdout:
         raise ValueError("Give --validation or --holdout, not both.")
 
+    from boltzkit import io
     from boltzkit.cli.work.training import Job, Setup, train
 
     parameters = {
         **{"n_components": hidden, "hidden": hidden_type, "whiten": whiten or None},
         **{"n_iter": epochs, "max_time": max_time, "method": method, "k": k, "n_chains": chains},
         **{"batch_size": batch_size, "learning_rate": learning_rate, "optimizer": optimizer},
-        **{"l1": l1, "weight_decay": weight_decay, "sparsity_target": sparsity_target},
+        **{"mask": mask and io.read_array(mask)[0], "fit_intercept": False if no_intercept else None},
+        **{"l1": l1, "l1_squared": l1_squared, "weight_decay": weight_decay, "sparsity_target": sparsity_target},
         **{"n_jobs": threads, "device": device},
     }
     given = {name: value for name, value in parameters.items() if value is not None}

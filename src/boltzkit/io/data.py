@@ -104,7 +104,16 @@ class Data:
     def as_in_file(self, values: Any, *, verbatim: bool = False) -> Any:
         """Give a changed copy of `values` the file's own column names and order, and its unused columns.
 
-        With `verbatim`, those are as `unused` gives them.
+        Parameters
+        ----------
+        values : array or DataFrame
+            Of the shape of `self.values`.
+        verbatim : bool
+            Give the unused columns as `unused` does.
+
+        Returns
+        -------
+        array or DataFrame
         """
         if self._whole is None:
             return values
@@ -113,7 +122,12 @@ class Data:
         return merged.sort_index(axis=1).set_axis(self._whole.columns, axis=1)
 
     def unused(self) -> pd.DataFrame:
-        """The columns that `like` left out, uninterpreted: text such as 1.10, +44 or NA stays that text."""
+        """The columns that `like` left out, uninterpreted: text such as 1.10, +44 or NA stays that text.
+
+        Returns
+        -------
+        DataFrame
+        """
         if self._whole is None:
             return pd.DataFrame(index=range(self.values.shape[0]))
         return self._unused(True).set_axis(self._whole.columns.delete(list(self._places)), axis=1)
@@ -126,7 +140,17 @@ class Data:
         return unused
 
     def fills(self, filled: Any) -> Fills:
-        """What a completed copy of `values` has in its gaps, for `write_back`. A formula is not a gap."""
+        """What a completed copy of `values` has in its gaps, for `write_back`. A formula is not a gap.
+
+        Parameters
+        ----------
+        filled : array or DataFrame
+            Of the shape of `self.values`.
+
+        Returns
+        -------
+        Fills
+        """
         gaps = np.asarray(pd.isna(dense(self.values))) & np.asarray(pd.notna(filled))
         rows, columns = np.nonzero(gaps)
         if isinstance(filled, pd.DataFrame):

@@ -121,7 +121,17 @@ def read(
 def read_array(path: PathLike, *, key: str | None = None) -> tuple[np.ndarray, str | None]:
     """Read numbers as they are stored: of any shape, and perhaps complex. Text is always 2-D.
 
-    Returns the array, and its name if the format has names. A file with several arrays needs `key`.
+    Parameters
+    ----------
+    path : path
+    key : str, optional
+        The array to read, where the file has several.
+
+    Returns
+    -------
+    values : array
+    key : str or None
+        Its name, if the format has names.
     """
     path = Path(path)
     with naming(path):

@@ -62,7 +62,16 @@ class RowSource:
 def open_rows(path: PathLike, *, key: str | None = None, prefer: str | None = "train") -> RowSource | None:
     """Open a .npy, HDF5 or Parquet file of any size without reading its rows.
 
-    `key` and `prefer` are as for `read`. Other formats, and arrays that are not dense real numbers, give None.
+    Parameters
+    ----------
+    path : path
+    key, prefer : str, optional
+        As for `read`.
+
+    Returns
+    -------
+    RowSource or None
+        None for other formats, and for arrays that are not dense real numbers.
     """
     path = Path(path)
     form = format_of(path)

@@ -39,7 +39,11 @@ _LEAST_PICTURE_SIDE = 512
 def require_writable(path: PathLike, *, several: bool = False) -> None:
     """Refuse, before any work, an unknown suffix, or a format that is only read or lacks its library.
 
-    With `several`, the format must also hold named arrays, as `write_arrays` needs.
+    Parameters
+    ----------
+    path : path
+    several : bool
+        Whether the format must also hold named arrays, as `write_arrays` needs.
     """
     path = Path(path)
     form = format_of(path)
@@ -90,7 +94,7 @@ def write(
         raise ValueError(f"There are {len(row_names):,} row names for {values.shape[0]:,} rows.")
     names = None if row_names is None else list(map(str, row_names))
     header = header and (isinstance(values, pd.DataFrame) or names is not None)
-    with _draft_of(path) as draft:
+    with draft_of(path) as draft:
         if order == "F" and form != "png":
             values = column_by_column(as_numbers(values), image_shape)
         if form in _STREAMS:
@@ -114,14 +118,20 @@ def write(
 
 
 def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
-    """Write named arrays of numbers to .npz, .mat or HDF5. An earlier file is replaced only once it is complete."""
+    """Write named arrays of numbers to .npz, .mat or HDF5. An earlier file is replaced only once it is complete.
+
+    Parameters
+    ----------
+    path : path
+    arrays : mapping from name to array
+    """
     require_writable(path, several=True)
-    with _draft_of(path) as draft:
+    with draft_of(path) as draft:
         _write_archive(draft, format_of(Path(path)), arrays)
 
 
 @contextlib.contextmanager
-def _draft_of(path: PathLike) -> Iterator[Path]:
+def draft_of(path: PathLike) -> Iterator[Path]:
     """Errors name the user's file, not the draft."""
     with naming(f"Cannot write {path}"), replacing(path) as draft:
         try:

@@ -138,7 +138,20 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.shuffle = shuffle
 
     def fit(self, X: Any, y: Any = None, W: Any = None, H: Any = None) -> Self:
-        """Learn `components_`. The arguments are those of `fit_transform`."""
+        """Learn `components_`. The arguments are those of `fit_transform`.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        W : array of shape (n_samples, n_components), optional
+        H : array of shape (n_components, n_features), optional
+
+        Returns
+        -------
+        self
+        """
         self._fit(X, W, H)
         return self
 
@@ -164,6 +177,18 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         Earlier rows are remembered as one weight for each entry of `components_`. `loss_`,
         `loss_curve_` and `n_iter_` describe the last chunk. `beta_loss="auto"` turns to Kullback-Leibler
         for good at the first chunk that calls for it.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+        y : None
+            Ignored.
+        W : array of shape (n_samples, n_components), optional
+        H : array of shape (n_components, n_features), optional
+
+        Returns
+        -------
+        self
         """
         is_first = not hasattr(self, "components_")
         values = self._values(X, reset=is_first)
@@ -184,11 +209,30 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """The activations W, of shape (n_samples, n_components), that fit X best with `components_`."""
+        """The activations W that fit X best with `components_`.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+        """
         return self._transform(*self._new_rows(X))
 
     def inverse_transform(self, X: Any) -> np.ndarray:
-        """The model's data, W @ H, for activations of shape (n_samples, n_components)."""
+        """The model's data, W @ H.
+
+        Parameters
+        ----------
+        X : array of shape (n_samples, n_components)
+            The activations W.
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+        """
         check_is_fitted(self)
         activations = check_array(X, accept_sparse=True, dtype=FLOATS)
         if activations.shape[1] != self.n_components_:
@@ -200,6 +244,14 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
         The known cells need not bound the model in a gap, so a prediction is held to twice the
         largest cell of its own row or of the training data, whichever is more.
+
+        Parameters
+        ----------
+        X : array or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
         """
         cells, settings = self._new_rows(X)
         values = cells.values.toarray() if cells.is_sparse else cells.values.copy()
@@ -211,7 +263,12 @@ class NMF(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return np.asarray(values)
 
     def save(self, path: storage.PathLike) -> None:
-        """Write a model file that `boltzkit.load` reads. The loaded model runs on the CPU."""
+        """Write a model file that `boltzkit.load` reads. The loaded model runs on the CPU.
+
+        Parameters
+        ----------
+        path : path
+        """
         check_is_fitted(self)
         seed = self.random_state if isinstance(self.random_state, Integral) else None
         parameters = {**self.get_params(), "fixed_components": self._fixed(), "random_state": seed, "device": "cpu"}

@@ -53,16 +53,31 @@ class PhaseRetrieval:
         return np.asarray(np.asarray(self.verdict) == RECOVERED)[()]
 
     def counts(self) -> dict[str, int]:
-        """The number of right-hand sides with each verdict that occurs."""
+        """The number of right-hand sides with each verdict that occurs.
+
+        Returns
+        -------
+        dict from verdict to int
+        """
         return {name: count for name in ADVICE if (count := int(np.count_nonzero(self.verdict == name)))}
 
     def summary(self) -> str:
-        """A line for each verdict that occurs, with what to do about it."""
+        """A line for each verdict that occurs, with what to do about it.
+
+        Returns
+        -------
+        str
+        """
         total = np.size(self.verdict)
         return "\n".join(f"{name}: {count:,} of {total:,} ({ADVICE[name]})" for name, count in self.counts().items())
 
     def as_arrays(self) -> dict[str, np.ndarray]:
-        """Everything as numbers, for a file. Verdicts count from 0 in the order given above."""
+        """Everything as numbers, for a file. Verdicts count from 0 in the order given above.
+
+        Returns
+        -------
+        dict of arrays
+        """
         codes = np.select([self.verdict == name for name in ADVICE], list(range(len(ADVICE))))
         named = {**vars(self), "verdict": codes, "recovered": self.recovered}
         return {name: np.atleast_1d(values) for name, values in named.items()}

@@ -51,7 +51,18 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
     discriminative_weight: float | Auto = field(default="auto", kw_only=True)
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on rows X, which may have gaps, and their labels y."""
+        """Train on rows X, which may have gaps, and their labels y.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        y : array of shape (n_rows,)
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        self
+        """
         if y is None:
             raise ValueError("RBMClassifier requires y to be passed, but the target y is None.")
         resuming = self.warm_start and hasattr(self, "rbm_")
@@ -74,7 +85,16 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         return self
 
     def predict_log_proba(self, X: Any) -> np.ndarray:
-        """log p(label | row), of shape (n_rows, n_classes). Gaps are marginalised."""
+        """log p(label | row). Gaps are marginalised.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+        """
         table = self._read(X)
         fitted, _, rows = self.rbm_._read(_with_label(table, np.zeros(table.n_rows, int)))
         self.rbm_.n_jobs = self.n_jobs
@@ -82,14 +102,39 @@ class RBMClassifier(ClassifierMixin, RBMParameters):
         return label_log_probabilities(engine, fitted.model, fitted.mode_map_for(engine, rows), fitted.states(rows))
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """p(label | row), in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows, n_classes)
+        """
         return np.asarray(np.exp(self.predict_log_proba(X)))
 
     def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable label.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows,)
+        """
         best = self.predict_log_proba(X).argmax(1)
         return np.asarray(self.classes_[best])
 
     def save(self, path: storage.PathLike) -> None:
-        """Write the model to one safetensors file. `boltzkit.load` reads it."""
+        """Write the model to one safetensors file, as `RBM.save` does.
+
+        Parameters
+        ----------
+        path : path
+        """
         check_is_fitted(self)
         settings = format.settings_of(self.get_params(), checked(self.get_params()))
         classes = {"values": self.classes_.tolist(), "dtype": self.classes_.dtype.str}

@@ -135,13 +135,31 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return estimator
 
     def transform(self, X: Any) -> Any:
-        """The hidden units' means given each row, of shape (n_rows, n_components)."""
+        """The hidden units' means given each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows, n_components)
+        """
         fitted, table, rows = self._read(X)
         dtype = np.float64 if table.container.dtypes[0] == "float64" else np.float32
         return self._hidden_means(fitted, rows, dtype)
 
     def inverse_transform(self, H: Any) -> Any:
-        """The columns' means given hidden states; for a categorical column, its most probable label."""
+        """The columns' means given hidden states; for a categorical column, its most probable label.
+
+        Parameters
+        ----------
+        H : array of shape (n_rows, n_components)
+
+        Returns
+        -------
+        table of shape (n_rows, n_columns), like the training data
+        """
         fitted, hidden = self._current(), check_array(H, dtype=(np.float64, np.float32))
         if hidden.shape[1] != fitted.n_hidden:
             raise ValueError(f"H has {hidden.shape[1]} columns, but the model has {fitted.n_hidden} hidden units.")
@@ -149,12 +167,32 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return container.build(self._visible_means(fitted, hidden, container))
 
     def reconstruct(self, X: Any) -> Any:
-        """`inverse_transform` of `transform`, in a table like X."""
+        """`inverse_transform` of `transform`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        table like X
+        """
         fitted, table, rows = self._read(X)
         return table.like(self._visible_means(fitted, self._hidden_means(fitted, rows, np.float32), table.container))
 
     def gibbs(self, v: Any, n_steps: int = 1) -> Any:
-        """Each row after `n_steps` sweeps of block Gibbs sampling."""
+        """Each row after `n_steps` sweeps of block Gibbs sampling.
+
+        Parameters
+        ----------
+        v : table of shape (n_rows, n_columns), or one row of shape (n_columns,)
+            Without gaps.
+        n_steps : int
+
+        Returns
+        -------
+        table like v
+        """
         COUNT.require("n_steps", n_steps)
         if not hasattr(v, "columns") and np.ndim(v) == 1:
             return self.gibbs(np.reshape(v, (1, -1)), n_steps)[0]
@@ -181,16 +219,25 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         random_state: Any = None,
         temperature: float = 1,
     ) -> Any:
-        """New rows from the model, in a table like the training data.
+        """New rows from the model.
 
         Parameters
         ----------
+        n_samples : int
         given : mapping, optional
             Values at which some columns, named or numbered, are held.
         method : {"auto", "annealing", "tempering", "gibbs"}
             "auto" is exact where a layer is small, and otherwise annealing.
         n_steps : int, optional
             The length of the annealing, or of the burn-in.
+        random_state : int, RandomState or Generator, optional
+            For this call alone.
+        temperature : float
+            Rows come from p(v) to the power 1 / temperature, so a value below 1 gives likelier ones.
+
+        Returns
+        -------
+        table of shape (n_samples, n_columns), like the training data
         """
         COUNT.require("n_samples", n_samples)
         (NONE | COUNT).require("n_steps", n_steps)
@@ -215,8 +262,17 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def impute(self, X: Any, n_draws: int | None = None) -> Any:
         """A copy of X with its gaps filled, given each row's known cells.
 
-        By default a number gets its mean, and a label or bit its most probable value. With `n_draws`, the
-        result is a list of that many tables, each a random draw.
+        By default a number gets its mean, and a label or bit its most probable value.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        n_draws : int, optional
+            The number of random completions to make.
+
+        Returns
+        -------
+        table like X, or a list of `n_draws` of them
         """
         (NONE | COUNT).require("n_draws", n_draws)
         fitted, table, rows = self._read(X)
@@ -231,7 +287,16 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return tables if n_draws else tables[0]
 
     def free_energy(self, X: Any) -> np.ndarray:
-        """F of each row, where p = exp(-F) / Z. Gaps are summed out."""
+        """F of each row, where p = exp(-F) / Z. Gaps are summed out.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows,)
+        """
         fitted, _, rows = self._read(X)
         return -self._log_masses(fitted, rows, binarise=False) - fitted.energy_offset
 
@@ -240,6 +305,14 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
 
         Gaps are marginalised. Grey values under Bernoulli units are scored as bits drawn from them, with
         a seed fixed by the row's content.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows,)
         """
         fitted, _, rows = self._read(X)
         log_z = self.log_partition()
@@ -254,11 +327,32 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return self._log_masses(fitted, rows, binarise=True) - (log_z.value - fitted.energy_offset)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood, in nats a row."""
+        """The mean log-likelihood, in nats a row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+        y : None
+            Ignored.
+        sample_weight : array of shape (n_rows,), optional
+
+        Returns
+        -------
+        float
+        """
         return float(np.average(self.score_samples(X), weights=sample_weight))
 
     def baseline_score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood if the columns were independent, with the training data's marginals."""
+        """Each row's log-likelihood if the columns were independent, with the training data's marginals.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+
+        Returns
+        -------
+        array of shape (n_rows,)
+        """
         fitted, _, rows = self._read(X)
         if self._record is None:
             raise ValueError("The baseline needs the training data's marginals, and this model was not trained here.")
@@ -273,9 +367,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         return scores + fitted.encoding.log_density_offset(rows, sigma)
 
     def pseudo_log_likelihood(self, X: Any, exact: bool = True) -> np.ndarray:
-        """For each row, the sum over columns of log p(column | the rest).
+        """For each row, the sum over columns of log p(column | the rest) (Besag, 1975).
 
-        `exact=False` takes one column, fixed by the row's content, times the number of columns.
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (n_rows, n_columns)
+            Of discrete columns, without gaps.
+        exact : bool
+            False takes one column, fixed by the row's content, times the number of columns.
+
+        Returns
+        -------
+        array of shape (n_rows,)
         """
         fitted, _, rows = self._read(X, "pseudo_log_likelihood")
         model = fitted.model
@@ -290,9 +393,18 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
     def log_partition(self, n_chains: int | None = None, n_steps: int | None = None) -> LogPartition:
         """log Z: exact where a layer is small, and otherwise annealed until forward and reverse agree.
 
-        Giving `n_chains` or `n_steps` asks for annealing. Later scores use that estimate if it is the most precise.
-        A large model that was not trained here is searched for far-off modes only if that costs less than the
-        annealing that is asked for; without the search, the estimate does not count as settled.
+        The annealing is that of Salakhutdinov and Murray (2008), run both ways and joined by Bennett's ratio.
+
+        Parameters
+        ----------
+        n_chains, n_steps : int, optional
+            Giving either asks for annealing. Scores use the best estimate so far. A large model that was not
+            trained here is searched for far-off modes only if that costs less than this annealing; without
+            the search, the estimate does not count as settled.
+
+        Returns
+        -------
+        LogPartition
         """
         if n_chains is None and n_steps is None:
             return self._current().best_log_partition(self._engine(), self._draws.key)

@@ -58,6 +58,8 @@ class TrainableRBM(RBMParameters):
     _is_edited: bool
     """Whether the parameters are no longer those of `_training`."""
     _draws: Draws
+    _is_commanded = False
+    """The command line resumes only the plan that it began, and saves the finished model itself."""
 
     def fit(
         self,
@@ -99,7 +101,8 @@ class TrainableRBM(RBMParameters):
                 resumed = starter.resume(
                     self._current(), record, self._reusable_training(), recipe, rows, streaming=False
                 )
-            if record and resumed.finished and not record.is_of(rows):  # a new plan, which trials could not judge
+            if record and resumed.finished and not (self._is_commanded or record.is_of(rows)):
+                # A new plan. It gets no trials, since the model may have seen the rows that they hold out.
                 settings, resumed, record = settings | {"early_stopping": False}, None, None
                 starter = replace(starter, model=self._current().model)
         policy = Policy(settings, recipe, rows, n_rows, starter.begin, engine, draws.key, began)
@@ -120,7 +123,7 @@ class TrainableRBM(RBMParameters):
         with serial_blas():
             run = Supervisor(policy, feed, publish, save if checkpoint else None, call_back if callback else None)
             run.carry_out(resumed, show_progress=bool(self.verbose) and engine.ranks.rank == 0)
-        if self._is_finished():
+        if self._is_finished() and not self._is_commanded:
             save(is_over=True)
         return self
 

@@ -18,7 +18,19 @@ _QUANTITIES = {
 
 
 def plot_learning_curve(model: RBM, ax: Axes | None = None, *, quantity: str = "score") -> Axes:
-    """Draw a column of `model.history_` by epoch. "score" is a cheap, noisy estimate on a few training rows."""
+    """Draw a column of `model.history_` by epoch.
+
+    Parameters
+    ----------
+    model : RBM
+    ax : Axes, optional
+    quantity : str
+        "score" is a cheap, noisy estimate on a few training rows.
+
+    Returns
+    -------
+    Axes
+    """
     if quantity not in _QUANTITIES:
         raise ValueError(f"quantity must be one of {', '.join(_QUANTITIES)}; got {quantity!r}.")
     if not model.history_:
@@ -31,7 +43,17 @@ def plot_learning_curve(model: RBM, ax: Axes | None = None, *, quantity: str = "
 
 
 def plot_scores(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw the log-likelihoods of held-out rows, beside those of training rows and of independent columns."""
+    """Draw the log-likelihoods of held-out rows, beside those of training rows and of independent columns.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, scores = axes_or_new(ax), diagnosis.scores
     groups = {"Held out, independent columns": (scores.baseline, NEUTRAL), "Held out": (scores.test, DATA)}
     groups |= {} if scores.train is None else {"Training": (scores.train, _TRAINING)}
@@ -43,7 +65,17 @@ def plot_scores(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def plot_nearness(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw how far samples and held-out rows lie from their nearest training rows."""
+    """Draw how far samples and held-out rows lie from their nearest training rows.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     if (found := diagnosis.distances) is None:
         raise ValueError("There are no distances to draw: give diagnose the training rows.")
     ax, both = axes_or_new(ax), np.r_[found.samples, found.test]
@@ -56,7 +88,17 @@ def plot_nearness(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def plot_hidden_activity(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw each hidden unit's mean activity, and how much that varies between rows of the data."""
+    """Draw each hidden unit's mean activity, and how much that varies between rows of the data.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, activity = axes_or_new(ax), diagnosis.activity
     for state, colour in {"active": DATA, "idle": NEUTRAL, "dead": "#d55e00", "saturated": "#8e44ad"}.items():
         if (units := activity.state == state).any():
@@ -70,7 +112,17 @@ def plot_hidden_activity(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def plot_mixing(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw how Gibbs chains forget their starts, along each of the data's first principal components."""
+    """Draw how Gibbs chains forget their starts, along each of the data's first principal components.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, mixing = axes_or_new(ax), diagnosis.mixing
     ax.axhspan(-mixing.floor, mixing.floor, color="#eeeeee")
     for number, correlations in enumerate(mixing.correlations.T, 1):

@@ -21,10 +21,16 @@ def plot_filters(model: RBM, ax: Axes | None = None, *, image_shape: Any = None,
 
     Parameters
     ----------
+    model : RBM
+    ax : Axes, optional
     image_shape : tuple, optional
         Taken from `model.notes_` by default, or else guessed from the weights.
     n_units : int, optional
         How many to draw.
+
+    Returns
+    -------
+    Axes
     """
     ax, weights = axes_or_new(ax), _centred_weights(model)
     order = np.argsort(-np.linalg.norm(weights, axis=1), kind="stable")

@@ -33,7 +33,21 @@ _MOST_SITES, _MOST_UNITS, _MOST_BARS, _MOST_POINTS = 60, 400, 12, 1000
 def plot_samples(
     diagnosis: Diagnosis, ax: Axes | None = None, *, image_shape: Any = None, show_rows: bool = True
 ) -> Axes:
-    """Draw some samples, and with `show_rows` some rows of the data: as images, as sequences, or as a heat map."""
+    """Draw some samples: as images, as sequences, or else as a heat map.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+    image_shape : tuple, optional
+        As for `plot_filters`.
+    show_rows : bool
+        Put some rows of the data beside them.
+
+    Returns
+    -------
+    Axes
+    """
     ax, evidence = axes_or_new(ax), diagnosis.evidence
     model, tables = evidence.model, tables_of(diagnosis, show_rows)
     if shape := image_shape_of(model, image_shape, evidence.reference.matrix):
@@ -98,7 +112,18 @@ def _draw_rows(ax: Axes, diagnosis: Diagnosis, titles: list[str]) -> None:
 
 
 def plot_column(diagnosis: Diagnosis, column: Any, ax: Axes | None = None) -> Axes:
-    """Draw one column's distribution in the data and in the samples. `column` is its name or number."""
+    """Draw one column's distribution in the data and in the samples.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    column : name or number
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, evidence = axes_or_new(ax), diagnosis.evidence
     types = evidence.model.visible_
     if types.get(column, "ignore") == "ignore":
@@ -133,7 +158,17 @@ def _draw_histograms(ax: Axes, data: pd.Series, samples: pd.Series) -> None:
 
 
 def plot_marginals(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw each visible unit's mean in the samples against that in the data. Gaussian units are standardised."""
+    """Draw each visible unit's mean in the samples against that in the data. Gaussian units are standardised.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, means, size = axes_or_new(ax), diagnosis.means, diagnosis.evidence.encoding.layer.size
     _scatter(ax, means.data[:size], means.samples[:size], "Mean")
     if len(means.data) > size:
@@ -153,7 +188,17 @@ def _scatter(ax: Axes, data: np.ndarray, samples: np.ndarray, quantity: str) -> 
 
 
 def plot_correlations(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw each pair's correlation in the samples against that in the data."""
+    """Draw each pair's correlation in the samples against that in the data.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     if diagnosis.pairs is None:
         raise ValueError("There are no pairs to draw: the data needs two columns that vary.")
     _scatter(ax := axes_or_new(ax), diagnosis.pairs.data, diagnosis.pairs.samples, "Correlation")
@@ -161,7 +206,17 @@ def plot_correlations(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
 
 
 def plot_pca(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw data and samples, equally many, on the data's first two principal components."""
+    """Draw data and samples, equally many, on the data's first two principal components.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
     ax, evidence = axes_or_new(ax), diagnosis.evidence
     count = min(_MOST_POINTS, len(evidence.data_units), len(evidence.sample_units))
     for name, units, colour in (("Data", evidence.data_units, DATA), ("Samples", evidence.sample_units, SAMPLES)):

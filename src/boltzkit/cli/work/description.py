@@ -24,10 +24,10 @@ def describe(model: Any) -> tuple[dict[str, Any], list[str]]:
         lines.append(f"Classes, which the last column numbers: {listed(model.classes_.tolist(), 20)}")
     else:
         names = ("n_components", "n_features_in", "n_iter", "loss")
-        facts = {name: getattr(model, f"{name}_") for name in names} | {"beta_loss": model.beta_loss}
+        facts = {name: getattr(model, f"{name}_") for name in names} | {"beta_loss": model.beta_loss_}
         lines = [
             f"{counted(model.n_components_, 'component')} over {counted(model.n_features_in_, 'column')}",
-            f"Loss ({model.beta_loss}): {model.loss_:.6g} after {counted(model.n_iter_, 'iteration')}",
+            f"Loss ({model.beta_loss_}): {model.loss_:.6g} after {counted(model.n_iter_, 'iteration')}",
         ]
     return {"kind": kind, **facts}, [f"{kind}, {lines[0]}", *lines[1:]]
 

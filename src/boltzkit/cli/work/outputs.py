@@ -14,7 +14,7 @@ from boltzkit.cli.work.inputs import Input
 from boltzkit.io.errors import counted
 from boltzkit.io.formats import format_of, is_gzipped
 from boltzkit.io.spelling import Copied
-from boltzkit.io.writing import _draft_of
+from boltzkit.io.writing import draft_of
 
 _SHEETS = ("csv", "tsv", "txt", "xlsx")
 _TABLES = (*_SHEETS, "parquet", "jsonl")
@@ -87,7 +87,7 @@ def write_filled(path: Path, filled: Any, found: Input, image_shape: tuple[int, 
     fills = data.fills(filled)
     if n_left := _count_gaps(data.values) - _count_gaps(filled) - len(fills.rows):
         say(f"Left {counted(n_left, 'gap')} unfilled, to keep the formulas there.")
-    with _draft_of(path) as draft:
+    with draft_of(path) as draft:
         data.write_back(draft, fills)
         if is_gzipped(path) != is_gzipped(found.path):
             content = draft.read_bytes()

@@ -124,6 +124,7 @@ def _resumed(job: Job) -> RBM:
         "seed": (job.setup.seed, saved["seed"] or 0),
         "hidden": (job.parameters.get("n_components"), model.n_components_),
         "hidden_type": (job.parameters.get("hidden"), model.hidden),
+        "no_intercept": (job.parameters.get("fit_intercept"), model.fit_intercept),
         "whiten": (job.parameters.get("whiten"), model.whiten),
     }
     for name, (value, before) in fixed.items():
@@ -215,6 +216,7 @@ def _fit(model: RBM, rows: Any, weights: np.ndarray | None, checkpoint: Path) ->
     """Return the seconds that it took."""
     began, epochs_before = time.perf_counter(), getattr(model, "n_iter_", None)
     model.notes_.pop("last_score", None)
+    model._is_commanded = True
     model.fit(rows, sample_weight=weights, checkpoint=checkpoint)
     if model.n_iter_ == epochs_before:
         say("Its training was complete. --epochs, which is the total, can lengthen it.")

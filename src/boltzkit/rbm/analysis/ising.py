@@ -35,13 +35,28 @@ class Ising:
     columns: list[Any]
 
     def energy(self, visible: Any, hidden: Any) -> np.ndarray:
-        """Of each pair of rows of spins."""
+        """The energy of each pair of rows of spins.
+
+        Parameters
+        ----------
+        visible : array of shape (n_rows, n_visible)
+        hidden : array of shape (n_rows, n_hidden)
+
+        Returns
+        -------
+        array of shape (n_rows,)
+        """
         visible, hidden = np.asarray(visible, float), np.asarray(hidden, float)
         interaction = np.sum((visible @ self.couplings + self.hidden_fields) * hidden, axis=-1)
         return np.asarray(self.offset + visible @ self.visible_fields + interaction)
 
     def to_serializable(self) -> dict[str, Any]:
-        """JSON data for `dimod.BinaryQuadraticModel.from_serializable`, with variables v0, v1, ... and h0, h1, ..."""
+        """JSON data for `dimod.BinaryQuadraticModel.from_serializable`, with variables v0, v1, ... and h0, h1, ...
+
+        Returns
+        -------
+        dict
+        """
         (n_visible, n_hidden), (heads, tails) = self.couplings.shape, np.nonzero(self.couplings)
         return {
             "type": "BinaryQuadraticModel",
@@ -66,6 +81,14 @@ def to_ising(model: RBM) -> Ising:
     """The fields and couplings whose energy equals the model's on every state.
 
     Hidden units must be Bernoulli or spins, and so must the columns, unless they have two labels.
+
+    Parameters
+    ----------
+    model : RBM
+
+    Returns
+    -------
+    Ising
     """
     if not isinstance(model, RBM):
         raise ValueError(f"Only an RBM has an Ising form, and this is {type(model).__name__}.")

@@ -51,7 +51,16 @@ class LogPartition:
         return self.value
 
     def shifted(self, offset: float) -> "LogPartition":
-        """The same estimate, for an energy that is lower by a constant."""
+        """The same estimate, for an energy that is lower by a constant.
+
+        Parameters
+        ----------
+        offset : float
+
+        Returns
+        -------
+        LogPartition
+        """
         return replace(self, value=self.value + offset, forward=self.forward + offset, reverse=self.reverse + offset)
 
 

@@ -65,6 +65,12 @@ class Diagnosis:
         )
 
     def as_dict(self) -> dict[str, Any]:
+        """The verdict and each finding, as plain data.
+
+        Returns
+        -------
+        dict
+        """
         return {"ok": self.ok, "verdict": self.verdict, "findings": [asdict(finding) for finding in self.findings]}
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from boltzkit.compute.random import generator, root_key
 from boltzkit.rbm.analysis.diagnostics.overlap import fresh_rows, row_hashes
@@ -14,7 +15,7 @@ from boltzkit.rbm.data.table import Table
 from boltzkit.rbm.estimator import RBM
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 10_000_000, 200, 2000
-_COMPONENTS, _POWER_STEPS = 4, 6
+_COMPONENTS = 4
 
 
 @dataclass
@@ -82,10 +83,8 @@ class Evidence:
     @functools.cached_property
     def _directions(self) -> np.ndarray:
         centred = np.nan_to_num(self.data_units - self.centre)
-        basis = generator(self.key, "pca").standard_normal((centred.shape[1], 4 * _COMPONENTS), np.float32)
-        for _ in range(_POWER_STEPS):
-            basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
-        return basis @ np.linalg.svd(centred @ basis, full_matrices=False)[2][:_COMPONENTS].T
+        seed = generator(self.key, "pca").integers(2**32)
+        return np.asarray(randomized_svd(centred, _COMPONENTS, random_state=seed)[2].T)
 
     def project(self, units: np.ndarray) -> np.ndarray:
         """Onto the data's first principal components."""
