@@ -1,14 +1,19 @@
 """The other libraries, each in float32 and through its own class interface.
 
-They are not dependencies: pip install rbms learnergy torch (rbms needs Python 3.12).
+They are not dependencies: pip install rbms learnergy torch
 """
+
+from unittest import mock
 
 import numpy as np
 import torch
-from rbms.bernoulli_bernoulli.classes import BBRBM
-from rbms.partition_function.ais import compute_partition_function_ais
-from rbms.potts_bernoulli.classes import PBRBM
 from sklearn.neural_network import BernoulliRBM
+
+# rbms asks for TorchScript, which the latest PyTorch has dropped. Its functions then run uncompiled.
+with mock.patch.object(torch.jit, "script", getattr(torch.jit, "script", lambda function: function), create=True):
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.partition_function.ais import compute_partition_function_ais
+    from rbms.potts_bernoulli.classes import PBRBM
 
 
 def tensor(array):

@@ -58,7 +58,7 @@ def corner(room: Array, matrix: Array) -> Array:
 def launch(kernel: Any, n_programs: int, first: Array, *arguments: Any, **options: Any) -> None:
     """Triton uses the calling thread's current GPU, wherever the arrays are."""
     with torch.cuda.device(first.device) if first.is_cuda else contextlib.nullcontext():
-        kernel[n_programs,](first, *arguments, **options)
+        kernel[n_programs,](first, *arguments, enable_fp_fusion=True, **options)
 
 
 @functools.cache
