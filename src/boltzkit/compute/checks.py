@@ -12,7 +12,7 @@ class Check(NamedTuple):
     accepts: Callable[[Any], bool]
     words: str
 
-    def __or__(self, other: "Check") -> "Check":
+    def __or__(self, other: Check) -> Check:
         return Check(lambda value: self.accepts(value) or other.accepts(value), f"{self.words} or {other.words}")
 
     def require(self, name: str, value: Any) -> None:

@@ -26,7 +26,7 @@ class Recording(NamedTuple):
     samples: np.ndarray
     rate: int
 
-    def at_rate(self, rate: int) -> "Recording":
+    def at_rate(self, rate: int) -> Recording:
         if rate == self.rate:
             return self
         _require_room(len(self.samples) * self.samples.shape[1] * rate // self.rate, f"At {rate} Hz, a recording")

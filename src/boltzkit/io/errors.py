@@ -28,7 +28,7 @@ def parsing(kind: str) -> Iterator[None]:
     """Libraries raise almost anything on a damaged file, so turn it all into one refusal."""
     try:
         yield
-    except (Refusal, FileError, ImportError, MemoryError):
+    except Refusal, FileError, ImportError, MemoryError:
         raise
     except Exception as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):  # EINVAL is a seek to nowhere

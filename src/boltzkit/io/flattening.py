@@ -18,7 +18,7 @@ class Flattening:
     channels_first: bool
 
     @classmethod
-    def of(cls, shape: tuple[int, ...]) -> "Flattening":
+    def of(cls, shape: tuple[int, ...]) -> Flattening:
         if not shape or 0 in shape:
             raise Refusal(f"Its array has no rows of data: the shape is {shape}.")
         limits.check_columns(width := math.prod(shape[1:]))

@@ -43,7 +43,7 @@ def find_layout(top: list[Record], hints: Hints) -> Layout:
     return Layout(first, has_header, width, has_header and sample.is_units(first + 1))
 
 
-def _end_of_preamble(top: list[Record], sample: "_Sample") -> int:
+def _end_of_preamble(top: list[Record], sample: _Sample) -> int:
     """Short rows of words that a blank row sets apart from the rest are not the table."""
     blank_after = [below.number > above.number + 1 for above, below in pairwise(top[:_MOST_TITLES])]
     end = 0

@@ -31,7 +31,7 @@ def parsing_lines(stream: io.StringIO | io.BytesIO, kind: str) -> Iterator[None]
     """As `errors.parsing`, for a library that reads the stream by lines: it names the last that was read."""
     try:
         yield
-    except (Refusal, MemoryError):
+    except Refusal, MemoryError:
         raise
     except Exception as error:
         raise damaged_line(line_at(stream.getvalue(), max(stream.tell() - 1, 0)), kind, error) from None

@@ -37,7 +37,7 @@ class Cells:
     def largest(self) -> float:
         return float(np.fmax.reduce(self.values.data if self.is_sparse else self.values, None, initial=0))
 
-    def transposed(self) -> "Cells":
+    def transposed(self) -> Cells:
         return replace(self, values=self.values.T)
 
 

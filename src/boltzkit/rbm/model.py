@@ -66,7 +66,7 @@ class Model:
         """All that is learned."""
         return {name: getattr(self, name) for name in PARAMETERS} | {name: own.array for name, own in self.own.items()}
 
-    def with_parameters(self, parameters: Mapping[str, Array]) -> "Model":
+    def with_parameters(self, parameters: Mapping[str, Array]) -> Model:
         """A model of the same form, which holds these very arrays."""
         layers = (
             self.visible.with_parameters(parameters, "visible."),
@@ -74,7 +74,7 @@ class Model:
         )
         return Model(*layers, *(parameters[name] for name in PARAMETERS))
 
-    def converted(self, convert: Callable[[Array], Array]) -> "Model":
+    def converted(self, convert: Callable[[Array], Array]) -> Model:
         return self.with_parameters({name: convert(array) for name, array in self.parameters.items()})
 
     def hidden_field(self, visible: Array) -> Array:
@@ -115,7 +115,7 @@ class Model:
         visible, hidden = self.visible.log_partition(base.visible), self.hidden.log_partition(base.hidden)
         return xp.sum(visible, axis=-1) + xp.sum(hidden, axis=-1)
 
-    def enumerable_side(self, most_terms: float = MOST_EXACT_TERMS) -> "Model | None":
+    def enumerable_side(self, most_terms: float = MOST_EXACT_TERMS) -> Model | None:
         """The model, turned so that its visible layer has few enough states to list, if either has."""
         side = min(self, self.swapped(), key=lambda side: side.visible.n_states)
         return side if side.visible.n_states * side.hidden.size <= most_terms else None
@@ -128,17 +128,17 @@ class Model:
     def has_exact_log_partition(self) -> bool:
         return bool(self.is_gaussian or self.enumerable_side())
 
-    def swapped(self) -> "Model":
+    def swapped(self) -> Model:
         """The same distribution with the layers' roles exchanged."""
         return Model(self.hidden, self.visible, self.weights.T, self.hidden_bias, self.visible_bias)
 
-    def given(self, state: np.ndarray) -> "Model":
+    def given(self, state: np.ndarray) -> Model:
         """The model of the visible units that are NaN in `state`, with the others held."""
         free = np.isnan(state)
         field = self.hidden_field(np.nan_to_num(state))
         return Model(self.visible.part(free), self.hidden, self.weights[free], self.visible_bias[free], field)
 
-    def cooled(self, power: int) -> "Model":
+    def cooled(self, power: int) -> Model:
         """The model of p(v) to a whole power: the hidden layer repeats, and the visible one's own energy grows."""
         blocks, gains = zip(*(block.cooled(power) for block in self.visible.blocks), strict=True)
         gain = np.repeat(gains, [block.size for block in blocks])
@@ -146,11 +146,11 @@ class Model:
         weights, visible_bias = self.weights[:, repeats] / gain[:, None], self.visible_bias * power / gain
         return Model(Layer(*blocks), Layer(block.part(repeats)), weights, visible_bias, self.hidden_bias[repeats])
 
-    def astype(self, dtype: Any) -> "Model":
+    def astype(self, dtype: Any) -> Model:
         """A copy with its own arrays."""
         return self.converted(lambda array: np.array(array, dtype, order="C"))
 
-    def on(self, device: Device) -> "Model":
+    def on(self, device: Device) -> Model:
         """Itself for NumPy; otherwise a float32 copy, made once."""
         if not device.is_numpy and device not in self.prepared:
             self.prepared[device] = self.converted(lambda array: device.copy(array, np.float32))

@@ -21,7 +21,7 @@ class Destination:
     """The output and the earlier runs' checkpoints, as they were when this run began."""
 
     @classmethod
-    def of(cls, output: Path, resume: bool, force: bool) -> "Destination":
+    def of(cls, output: Path, resume: bool, force: bool) -> Destination:
         require_free(output, force or resume)
         target = _behind_links(output)  # a rename cannot cross disks
         earlier = target.parent.glob(f"{glob.escape(target.name)}.checkpoint*")

@@ -43,7 +43,7 @@ class Schema:
     image_shape: tuple[int, ...] | None = None
 
     @classmethod
-    def of(cls, model: Any) -> "Schema":
+    def of(cls, model: Any) -> Schema:
         if hasattr(model, "rbm_"):  # a classifier, whose last column is the label
             return cls(dict(list(model.rbm_.visible_.items())[:-1]), dict(list(model.rbm_.labels_.items())[:-1]))
         if hasattr(model, "visible_"):

@@ -20,7 +20,7 @@ class Scores:
     log_partition: LogPartition
 
     @classmethod
-    def of(cls, model: RBM, pieces: Iterable[Any]) -> "Scores":
+    def of(cls, model: RBM, pieces: Iterable[Any]) -> Scores:
         if model._current().log_partition is None:
             say("Working out log Z.")
         own, baseline = [], []

@@ -37,7 +37,7 @@ class SweepPlan:
     streams: np.ndarray | None = None
     """Each chain's random stream; its row number by default."""
 
-    def part(self, rows: slice, count: int) -> "SweepPlan":
+    def part(self, rows: slice, count: int) -> SweepPlan:
         """The plan for some of `count` chains."""
         base = self.base and Base._make(fields[rows] if fields.ndim == 2 else fields for fields in self.base)
         streams = np.arange(count, dtype=np.uint64) if self.streams is None else self.streams

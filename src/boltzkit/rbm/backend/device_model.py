@@ -16,7 +16,7 @@ class DeviceModel(Model):
     there: Model
 
     @classmethod
-    def of(cls, model: Model, device: Device) -> "DeviceModel":
+    def of(cls, model: Model, device: Device) -> DeviceModel:
         return cls(
             model.visible, model.hidden, model.weights, model.visible_bias, model.hidden_bias, device, model.on(device)
         )

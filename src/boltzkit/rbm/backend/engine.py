@@ -104,7 +104,7 @@ class Engine:
         return SharedUpdater(learner, rule, rungs, self.ranks, make) if average else make(learner, rule)
 
     def run_by_slices(
-        self, compute: Callable[["Engine", slice], np.ndarray], n_rows: int, model: Model, dtype: Any
+        self, compute: Callable[[Engine, slice], np.ndarray], n_rows: int, model: Model, dtype: Any
     ) -> np.ndarray:
         """`by_slices` for work that runs chains. Few rows, or a device's, are left for `run_chains` to share out."""
         if (

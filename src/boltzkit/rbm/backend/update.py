@@ -34,7 +34,7 @@ class Rule(NamedTuple):
     discriminative_weight: float
     """Of log p(label | the rest), where the label is the last categorical variable."""
 
-    def during(self, run: "Run") -> "Rule":
+    def during(self, run: Run) -> Rule:
         return self._replace(sparsity_cost=self.sparsity_cost * run.sparsity_gain)
 
 
@@ -74,7 +74,7 @@ class Learner:
     """Like the weights: 0 for one that is held at zero, and 1 elsewhere."""
 
     @classmethod
-    def of(cls, model: Model, floors: dict[str, Array], visible_offset: Array, mask: Array = None) -> "Learner":
+    def of(cls, model: Model, floors: dict[str, Array], visible_offset: Array, mask: Array = None) -> Learner:
         """Of a float32 copy, without chains and without an optimiser's memory."""
         floors, hidden = (
             {name: np.array(floor, np.float32) for name, floor in floors.items()},

@@ -18,7 +18,7 @@ class Bins:
     """The part of each outer bin's probability that lies beyond the range seen in training."""
 
     @classmethod
-    def fit(cls, values: np.ndarray, whole: bool) -> "Bins":
+    def fit(cls, values: np.ndarray, whole: bool) -> Bins:
         distinct, counts = np.unique(values, return_counts=True)
         wanted = int(np.clip(2 * len(values) ** (1 / 3), 4, _MOST_BINS))
         frequent = (counts * wanted >= len(values)) & (counts > 1)

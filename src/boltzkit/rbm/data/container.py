@@ -116,7 +116,7 @@ def fill_pandas(series: pd.Series, guess: np.ndarray, gap: np.ndarray) -> pd.Ser
     filled = pd.Series(values, series.index, object)
     try:
         return filled.astype(dtype)
-    except (TypeError, ValueError, OverflowError):  # such as labels for a column of NaN
+    except TypeError, ValueError, OverflowError:  # such as labels for a column of NaN
         return filled.infer_objects()
 
 

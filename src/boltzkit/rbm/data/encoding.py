@@ -48,7 +48,7 @@ class Encoding:
     whitener: np.ndarray | None = None
 
     @classmethod
-    def blank(cls, container: Container, types: np.ndarray) -> "Encoding":
+    def blank(cls, container: Container, types: np.ndarray) -> Encoding:
         n = len(types)
         scaling, rounding = (np.zeros(n), np.ones(n)), (np.zeros(n, bool), np.zeros(n, int))
         return cls(container, types, *scaling, *rounding, np.full(n, -np.inf), np.full(n, np.inf), {}, {})

@@ -61,10 +61,10 @@ class Rows:
     def take(self, rows: slice | np.ndarray) -> np.ndarray:
         return self.to_units(dense(self.values[self.locate(rows)]))
 
-    def subset(self, rows: np.ndarray) -> "Rows":
+    def subset(self, rows: np.ndarray) -> Rows:
         return replace(self, numbers=self.locate(rows), weights=None if self.weights is None else self.weights[rows])
 
-    def sample(self, size: int, key: int) -> "Rows":
+    def sample(self, size: int, key: int) -> Rows:
         return self if len(self) <= size else self.subset(np.sort(generator(key).choice(len(self), size, False)))
 
     @property
@@ -100,7 +100,7 @@ class Rows:
             return False
         return bool(((values.data == 0) | (values.data == 1)).all())
 
-    def expanded(self) -> "Rows":
+    def expanded(self) -> Rows:
         """All rows at once, as units."""
         units = np.empty((len(self), self.n_units), self._compact_type())
         for piece in self.pieces():
@@ -110,7 +110,7 @@ class Rows:
     def _compact_type(self) -> np.dtype:
         return np.dtype(np.uint8 if not self.has_gaps and self.take(slice(1)).dtype in (bool, np.uint8) else np.float32)
 
-    def for_many_passes(self) -> "Rows":
+    def for_many_passes(self) -> Rows:
         """Expanded, if that saves work in each epoch and takes little memory beside the data's own."""
         if self.is_direct or sparse.issparse(self.values):
             return self

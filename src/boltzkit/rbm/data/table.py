@@ -64,14 +64,14 @@ class Table:
         if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "buif":
             self.matrix = frame.to_numpy() if found == self.container.names else frame.to_numpy()[:, self.positions]
 
-    def require_width(self, n_columns: int, owner: str) -> "Table":
+    def require_width(self, n_columns: int, owner: str) -> Table:
         if self.n_columns != n_columns:
             raise ValueError(
                 f"X has {self.n_columns} features, but {owner} is expecting {n_columns} features as input."
             )
         return self
 
-    def select(self, rows: np.ndarray) -> "Table":
+    def select(self, rows: np.ndarray) -> Table:
         chosen = self.source.iloc[rows] if self.container.library == "pandas" else self.source[rows]
         return Table(chosen, self.container.names)
 

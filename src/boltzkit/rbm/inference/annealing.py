@@ -38,7 +38,7 @@ class Path:
         ends = np.rint(edges).astype(int)
         return [betas[start : stop + 1] for start, stop in pairwise(ends)]
 
-    def adapted(self, variances: np.ndarray, n_steps: int) -> "Path":
+    def adapted(self, variances: np.ndarray, n_steps: int) -> Path:
         """A stretch's variance falls as one over its steps, so the best steps go as √(variance × steps)."""
         need = np.sqrt(variances * np.array(self.shares)) + 1e-12
         return replace(self, n_steps=n_steps, shares=tuple(need / need.mean() + 0.15))

@@ -50,7 +50,7 @@ class LogPartition:
     def __float__(self) -> float:
         return self.value
 
-    def shifted(self, offset: float) -> "LogPartition":
+    def shifted(self, offset: float) -> LogPartition:
         """The same estimate, for an energy that is lower by a constant.
 
         Parameters

@@ -19,7 +19,7 @@ class Batches(NamedTuple):
     starts: np.ndarray
 
     @classmethod
-    def of(cls, rows: Rows, order: np.ndarray, batch_size: int, n_epochs: int = 1) -> "Batches":
+    def of(cls, rows: Rows, order: np.ndarray, batch_size: int, n_epochs: int = 1) -> Batches:
         """No batch reaches into the next epoch."""
         each = len(order) // n_epochs
         starts = each * np.arange(n_epochs)[:, None] + np.arange(0, each, batch_size)
@@ -29,7 +29,7 @@ class Batches(NamedTuple):
     def size(self) -> int:
         return len(self.starts) - 1
 
-    def runs(self, first: int, length: int) -> Iterator["Batches"]:
+    def runs(self, first: int, length: int) -> Iterator[Batches]:
         for start in range(first, self.size, length):
             edges = self.starts[start : start + length + 1]
             yield Batches(self.rows, self.order[edges[0] : edges[-1]], edges - edges[0])

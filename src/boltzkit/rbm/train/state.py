@@ -114,7 +114,7 @@ class Training:
         return {**self.__dict__, "_updater": None, "modes": replace(self.modes, reservoir=None)}
 
     @classmethod
-    def begin(cls, recipe: Recipe, learner: Learner, rows: Rows, key: int) -> "Training":
+    def begin(cls, recipe: Recipe, learner: Learner, rows: Rows, key: int) -> Training:
         training = cls(recipe, key, learner, Seen(rows.effective_size, digest_of(rows)))
         training.replan(recipe)
         return training

@@ -11,7 +11,7 @@ import numpy as np
 from boltzkit.compute.arrays import Array, namespace
 from boltzkit.compute.random import Random
 
-UNIT_TYPES: dict[str, dict[str, type["Units"]]] = {"visible": {}, "hidden": {}}
+UNIT_TYPES: dict[str, dict[str, type[Units]]] = {"visible": {}, "hidden": {}}
 """By layer and name. Defining a type enters it here, where options, columns and model files find it."""
 
 MOST_STEP = 0.05  # of a unit's own parameter: with far-apart modes its gradient has huge outliers
@@ -112,7 +112,7 @@ class Units(ABC):
         twin.parameters = {name: parameters[name] for name in self.declared}
         return twin
 
-    def part(self, chosen: np.ndarray) -> "Units":
+    def part(self, chosen: np.ndarray) -> Units:
         """A block of some units, by number or by mask, which make up whole variables."""
         part = self.with_parameters({name: array[chosen] for name, array in self.parameters.items()})
         part.size = len(np.arange(self.size)[chosen])

@@ -41,7 +41,7 @@ class Layer:
             for name, declaration in block.declared.items()
         }
 
-    def with_parameters(self, parameters: Mapping[str, Array], prefix: str = "") -> "Layer":
+    def with_parameters(self, parameters: Mapping[str, Array], prefix: str = "") -> Layer:
         """Each is looked up under its name, after the prefix."""
 
         def renewed(block: Units) -> Units:
@@ -125,7 +125,7 @@ class Layer:
         """Of the continuous units."""
         return np.concatenate([[], *(np.ones(b.size) * b.tail_width for b in self.blocks if not b.values)])
 
-    def part(self, chosen: np.ndarray) -> "Layer":
+    def part(self, chosen: np.ndarray) -> Layer:
         return Layer(*(block.part(chosen[span]) for block, span in self.placed))
 
     @functools.cached_property

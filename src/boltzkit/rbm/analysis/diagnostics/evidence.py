@@ -35,7 +35,7 @@ class Evidence:
     @classmethod
     def gather(
         cls, model: RBM, X_test: Any, X_train: Any, train_weight: Any, n_samples: int | None, random_state: Any
-    ) -> "Evidence":
+    ) -> Evidence:
         key, test = root_key(random_state), model._read(X_test)[1]
         train = None if X_train is None else model._read(X_train)[1]
         if train:

@@ -22,7 +22,7 @@ class Activity:
     """ "dead" (never on), "saturated" (never off), "idle" (the same for every row) or "active"."""
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Activity":
+    def of(cls, evidence: Evidence) -> Activity:
         kind, means = evidence.model.hidden_, np.asarray(evidence.model.transform(evidence.reference.source))
         if len(means) < _LEAST_ROWS:  # too few to show every unit at work
             means = np.concatenate([means, np.asarray(evidence.model.transform(evidence.samples))])

@@ -27,7 +27,7 @@ class Mixing:
     """A correlation that counts as none."""
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Mixing":
+    def of(cls, evidence: Evidence) -> Mixing:
         chains = some_of(Table(evidence.samples), _CHAINS, evidence.key).source
         start = _standardised(evidence.project(evidence.units(chains)))
         most = np.clip(_WORK / len(start) / sweep_cost(evidence.model._current().model), _LEAST_SWEEPS, _MOST_SWEEPS)

@@ -39,7 +39,7 @@ class Comparison:
         samples: np.ndarray,
         scale: np.ndarray | float,
         key: int,
-    ) -> "Comparison":
+    ) -> Comparison:
         pool, random = np.concatenate([data, samples]), generator(key, "shuffles")
         deals = (np.split(random.permutation(pool), [len(data)]) for _ in range(_SHUFFLES))
         shuffled = np.array([statistic(one) - statistic(other) for one, other in deals]) / scale

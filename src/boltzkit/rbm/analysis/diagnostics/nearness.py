@@ -23,7 +23,7 @@ class Distances:
     n_train: int
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Distances | None":
+    def of(cls, evidence: Evidence) -> Distances | None:
         if evidence.train is None:
             return None
         layer, test = evidence.encoding.layer, evidence.units(some_of(evidence.test, _QUERIES, evidence.key))

@@ -29,7 +29,7 @@ class Scores:
     log_partition: LogPartition
 
     @classmethod
-    def of(cls, evidence: Evidence) -> "Scores":
+    def of(cls, evidence: Evidence) -> Scores:
         model, train = evidence.model, evidence.train and some_of(evidence.train, _TRAINING_ROWS, evidence.key)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the finding says so
             test = model.score_samples(evidence.test.source)

@@ -36,14 +36,14 @@ class Halves(NamedTuple):
     rest: Array = None
 
     @classmethod
-    def of(cls, matrix: Array) -> "Halves":
+    def of(cls, matrix: Array) -> Halves:
         rounded, rest = padded(matrix.shape, matrix), padded(matrix.shape, matrix)
         corner(rounded, matrix)[...] = matrix
         corner(rest, matrix)[...] = matrix - corner(rounded, matrix)
         return cls(rounded, rest)
 
     @property
-    def T(self) -> "Halves":
+    def T(self) -> Halves:
         return Halves._make(part if part is None else part.T for part in self)
 
 

@@ -25,7 +25,7 @@ class ModeKeeper:
     has_rows: bool = True
 
     @classmethod
-    def for_chunk(cls, chunk: Context, n_draws: int) -> "ModeKeeper":
+    def for_chunk(cls, chunk: Context, n_draws: int) -> ModeKeeper:
         """It takes its rows from the whole stream, and waits for some after a model is loaded."""
         training, kept = chunk.training, keep_some(chunk.training, chunk.rows, n_draws)
         least = 1 if training.modes.anchors is None else min(_LEAST_ROWS_KEPT, training.seen.streamed_rows)
