@@ -145,6 +145,6 @@ def test_cuda_repeats_resumes_and_serves_threads(digits):
 
     alone = list(map(fit, range(3)))
     with ThreadPoolExecutor(3) as pool:
-        assert all(map(same_parameters, pool.map(fit, range(3)), alone))
+        assert all(map(same_parameters, pool.map(fit, range(3)), alone, strict=True))
     stopped = fit(0, callback=lambda rbm: rbm.n_iter_ == 3)
     assert same_parameters(pickle.loads(pickle.dumps(stopped)).set_params(warm_start=True).fit(digits.train), alone[0])

@@ -128,7 +128,7 @@ class ArrayUpdater:
         if not self.device.is_numpy:
             pairs = zip(self.inputs, inputs, strict=True)
             inputs = Inputs._make(old if new is self.source else self._stored(new, old) for old, new in pairs)
-        if is_new or any(map(operator.is_not, inputs, self.inputs)):
+        if is_new or any(map(operator.is_not, inputs, self.inputs, strict=True)):
             self.replays = [Replay(self.device, self.sweeper.random) for _ in range(2)]
         self.inputs, self.source = inputs, run.rows
 

@@ -82,7 +82,7 @@ class CompiledModel(Model):
 
     def log_hidden_sum(self, field: np.ndarray, moves: Moves | None = None) -> np.ndarray:
         (visible, hidden), flat = self.runner.sides, np.concatenate([field.ravel(), np.zeros(LANES)], dtype=np.float32)
-        packed = _NO_MOVES if moves is None else tuple(map(_plain, moves, _MOVE_TYPES))
+        packed = _NO_MOVES if moves is None else tuple(map(_plain, moves, _MOVE_TYPES, strict=True))
         sums = np.empty((len(field), 1) if moves is None else moves.unit.shape)
         _sums(visible.weights, hidden.blocks[0, 0], hidden.own, field.shape[1], flat, packed, sums)
         return sums[:, 0] if moves is None else sums
@@ -97,7 +97,7 @@ class CompiledModel(Model):
         """The means of `side`, given states of the numbered layer."""
         runner, n_rows = self.runner, states.shape[0]
         if sparse.issparse(states):
-            rows = NO_ROWS, tuple(map(_plain, (states.indptr, states.indices, states.data), _LIST_TYPES))
+            rows = NO_ROWS, tuple(map(_plain, (states.indptr, states.indices, states.data), _LIST_TYPES, strict=True))
         else:
             rows = source_of(readable(states)), _NO_LISTS
         sheets, width = runner.borrow(min(GROUP, n_rows)), runner.widths[1 - layer]
