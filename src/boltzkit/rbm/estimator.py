@@ -197,7 +197,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         if not hasattr(v, "columns") and np.ndim(v) == 1:
             return self.gibbs(np.reshape(v, (1, -1)), n_steps)[0]
         fitted, table, rows = self._read(v, "gibbs")
-        model, key, states = fitted.model, self._next_key(self._engine()), fitted.states(rows)
+        model, key, states = fitted.model, self._next_key(team := self._engine()), fitted.states(rows)
         model.require_normalisable()
 
         def sweep(engine: Engine, piece: slice) -> np.ndarray:
@@ -206,7 +206,7 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
                 engine.run_chains(model, Chains(dense(states[piece])), plan).chains.visible, plan.key
             )
 
-        numbers = self._engine().run_by_slices(sweep, len(rows), model, table.container.number_type)
+        numbers = team.run_by_slices(sweep, len(rows), model, table.container.number_type)
         return table.like(fitted.decoder.cells(numbers))
 
     def sample(

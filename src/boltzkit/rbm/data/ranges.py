@@ -65,7 +65,10 @@ def _check_levels(values: Any, columns: np.ndarray, kind: type[Units], name: Cal
     for start in range(0, values.shape[0], length):
         piece = values[start : start + length]
         cells = dense(piece if len(columns) == values.shape[1] else piece[:, columns])
-        if (odd := ~np.isin(cells, kind.values, kind="sort")).any() and (odd := odd & ~np.isnan(cells)).any():
+        odd = cells != kind.values[0]
+        for value in kind.values[1:]:
+            odd &= cells != value
+        if odd.any() and (odd := odd & ~np.isnan(cells)).any():
             (row, at), (*others, last) = np.argwhere(odd)[0], (f"{value:g}" for value in kind.values)
             raise ValueError(
                 f"{kind.name.capitalize()} units need {', '.join(others)} or {last}, but column "

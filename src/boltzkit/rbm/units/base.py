@@ -75,6 +75,10 @@ class Units(ABC):
     def log_base(self, state: Array) -> Array:
         return namespace(state).zeros_like(state)
 
+    def total_log_base(self, states: np.ndarray) -> np.ndarray:
+        """Of each row."""
+        return np.asarray(self.log_base(states).sum(1))
+
     def statistics(self, state: Array) -> dict[str, Array]:
         """Of a visible unit: the derivatives of `log_base` by its parameters."""
         return {}

@@ -26,6 +26,9 @@ class StandardNormal(Units):
     def log_base(self, state: Array) -> Array:
         return -state * state / 2
 
+    def total_log_base(self, states: np.ndarray) -> np.ndarray:
+        return np.asarray(np.einsum("ru,ru->r", states, states, dtype=np.float64) / -2)
+
     def field_for_mean(self, mean: np.ndarray, n_rows: Array) -> np.ndarray:
         return mean
 

@@ -109,7 +109,7 @@ class Layer:
 
     def total_log_base(self, states: Any) -> Array:
         """Of each row, which may be sparse. Blocks without a base cost nothing."""
-        return sum(block.log_base(dense(states[:, span])).sum(1) for block, span in self.placed if block.has_base)
+        return sum(block.total_log_base(dense(states[:, span])) for block, span in self.placed if block.has_base)
 
     def log_base_at(self, units: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Of numbered units, each at its own value."""
