@@ -70,9 +70,10 @@ def test_the_second_job_to_finish_overwrites_nothing_unless_forced(shell, monkey
 def test_a_killed_run_resumes_from_its_checkpoint(shell):
     shell("train trees.csv --hidden 4 --epochs 2 -o m")
     Path("m").rename("m.checkpoint-0123abcd")
+    (own := Path("m.checkpoints of mine")).write_text("notes")
     assert "--force" in shell.refusal(f"{TRAIN} -o m")
     assert "Resuming m.checkpoint-0123abcd" in shell(f"{TRAIN} -o m --resume").err
-    assert not list(Path().glob("*.checkpoint*"))
+    assert list(Path().glob("*.checkpoint*")) == [own]
 
 
 def test_the_kernel_cache_mends_itself_and_sees_every_source(tmp_path):

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp, softmax
+from scipy.stats import norm
 from sklearn.preprocessing import MinMaxScaler
 
-from boltzkit import RBM, BernoulliRBM, GaussianRBM, RBMClassifier, load, to_ising
+from boltzkit import RBM, BernoulliRBM, GaussianRBM, RBMClassifier, diagnose, load, to_ising
 from tests.rbm.support import Exact, all_bits, binary_rbm, clusters, same_parameters
 from tests.rbm.test_samplers import LIMIT
 
@@ -68,6 +69,15 @@ def test_any_model_can_be_made_from_its_own_parameters(table, hidden):
     np.testing.assert_allclose(other.free_energy(rows), one.free_energy(rows), atol=1e-4)
     assert list(other.sample(2, n_steps=3)) == list(rows) and other.unit_names_ == one.unit_names_
     assert other.partial_fit(rows).n_iter_ == 1
+
+
+def test_a_given_gaussian_model_is_diagnosed_beside_the_rows_own_marginals():
+    rbm = GaussianRBM.from_parameters([[4, 4]], [0, 0], [-16], sigma=2, random_state=0)
+    rows = rbm.sample(400)
+    (finding,) = (each for each in diagnose(rbm, rows, n_samples=50).findings if each.name == "likelihood")
+    assert finding.numbers["baseline"] == pytest.approx(
+        norm(rows.mean(0), rows.std(0)).logpdf(rows).sum(1).mean(), 1e-4
+    )
 
 
 def test_given_gaussian_units_and_labels():

@@ -19,7 +19,7 @@ from boltzkit.rbm.backend.chains import Chains, SweepPlan
 from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.data.container import Cells, Container
 from boltzkit.rbm.data.encoding import Encoding
-from boltzkit.rbm.data.rows import Rows, binarised
+from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.data.table import Table
 from boltzkit.rbm.draws import Draws
 from boltzkit.rbm.fitted import Fitted
@@ -356,15 +356,8 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         fitted, _, rows = self._read(X)
         if self._record is None:
             raise ValueError("The baseline needs the training data's marginals, and this model was not trained here.")
-        layer, sigma = fitted.encoding.layer, np.ones(rows.n_units)
-        field = layer.field_for_mean(self._record.unit_means, self._record.seen.n_rows)
-
-        def compute(piece: slice) -> np.ndarray:
-            units = binarised(layer, rows.take(piece)).astype(np.float64)
-            return np.asarray(np.nansum(units * field + layer.log_base(units) - layer.log_partition(field), axis=1))
-
-        scores = self._engine().by_slices(compute, len(rows), rows.n_units)
-        return scores + fitted.encoding.log_density_offset(rows, sigma)
+        marginals = self._record.unit_means, np.ones(rows.n_units), self._record.seen.n_rows
+        return likelihood.independent_scores(self._engine(), fitted.encoding, rows, *marginals)
 
     def pseudo_log_likelihood(self, X: Any, exact: bool = True) -> np.ndarray:
         """For each row, the sum over columns of log p(column | the rest) (Besag, 1975).

@@ -24,7 +24,8 @@ class Destination:
     def of(cls, output: Path, resume: bool, force: bool) -> Destination:
         require_free(output, force or resume)
         target = _behind_links(output)  # a rename cannot cross disks
-        earlier = target.parent.glob(f"{glob.escape(target.name)}.checkpoint*")
+        patterns = (f"{glob.escape(target.name)}.checkpoint{end}" for end in ("", "-" + "[0-9a-f]" * 8))
+        earlier = [path for pattern in patterns for path in target.parent.glob(pattern)]
         found = {path: _stamp(path) for path in (output, *earlier)}
         checkpoint = target.with_name(f"{target.name}.checkpoint-{secrets.token_hex(4)}")
         for path in (*found, checkpoint):

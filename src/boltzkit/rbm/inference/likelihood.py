@@ -4,7 +4,8 @@ import numpy as np
 
 from boltzkit.compute.arrays import dense
 from boltzkit.rbm.backend.engine import Engine
-from boltzkit.rbm.data.rows import States
+from boltzkit.rbm.data.encoding import Encoding
+from boltzkit.rbm.data.rows import Rows, States, binarised
 from boltzkit.rbm.inference.gaps import Completer
 from boltzkit.rbm.inference.mode_map import ModeMap
 from boltzkit.rbm.model import Model
@@ -33,3 +34,17 @@ def label_log_probabilities(engine: Engine, model: Model, mode_map: ModeMap | No
             shares = found.mean[:, first:] + 1e-300
             result[numbers] = np.log(shares / shares.sum(1, keepdims=True))
     return result
+
+
+def independent_scores(
+    engine: Engine, encoding: Encoding, rows: Rows, means: np.ndarray, sigma: np.ndarray, n_rows: float
+) -> np.ndarray:
+    """Each row's log-likelihood under independent columns, whose units had these means and deviations in `n_rows`."""
+    layer = encoding.layer
+    field = layer.field_for_mean(means / sigma, n_rows)
+
+    def compute(piece: slice) -> np.ndarray:
+        states = binarised(layer, rows.take(piece)) / sigma
+        return np.asarray(np.nansum(states * field + layer.log_base(states) - layer.log_partition(field), axis=1))
+
+    return engine.by_slices(compute, len(rows), rows.n_units) + encoding.log_density_offset(rows, sigma)

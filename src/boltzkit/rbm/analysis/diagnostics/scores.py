@@ -8,9 +8,9 @@ import numpy as np
 from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
-from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, some_of
+from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, known_means, some_of
 from boltzkit.rbm.analysis.diagnostics.findings import SURE, Finding, Verdict, needs_training_rows
-from boltzkit.rbm.estimator import BernoulliRBM
+from boltzkit.rbm.inference.likelihood import independent_scores
 from boltzkit.rbm.inference.partition import LogPartition
 
 _TRAINING_ROWS = 5000
@@ -43,14 +43,13 @@ class Scores:
 
 def _baseline(evidence: Evidence) -> np.ndarray:
     """A model that was trained elsewhere has no marginals of its own, so they come from the rows at hand."""
-    model, test, layer = evidence.model, evidence.test, evidence.encoding.layer
-    if model._record or set(model.visible_.values()) != {"bernoulli"}:
+    model, test, encoding = evidence.model, evidence.test, evidence.encoding
+    if model._record:
         return model.baseline_score_samples(test.source)
-    rows = evidence.rows(evidence.train or test)
-    independent = BernoulliRBM.from_parameters(
-        np.zeros((1, layer.size)), layer.field_for_mean(rows.means(), len(rows)), [0]
-    )
-    return independent.score_samples(evidence.rows(test).values)
+    rows, span, sigma = evidence.rows(evidence.train or test), encoding.gaussian, np.ones(encoding.layer.size)
+    variances = known_means((evidence.data_units - evidence.centre)[:, span] ** 2)
+    sigma[span] = np.where(variances > 0, np.sqrt(variances), 1)
+    return independent_scores(model._engine(), encoding, evidence.rows(test), rows.means(), sigma, len(rows))
 
 
 def _error(values: np.ndarray) -> float:
