@@ -88,13 +88,9 @@ def read(path: PathLike, migrate: Migration = lambda kind, content: content) -> 
         raise ModelFileError(f"{path} is damaged or was altered: its checksum does not match.")
 
     def revived(item: dict[str, Any]) -> Any:
-        return (
-            arrays[item["__array__"]]
-            if "__array__" in item
-            else float(item["__float__"])
-            if "__float__" in item
-            else item
-        )
+        if "__array__" in item:
+            return arrays[item["__array__"]]
+        return float(item["__float__"]) if "__float__" in item else item
 
     with interpreting(path):
         found = json.loads(description, object_hook=revived)

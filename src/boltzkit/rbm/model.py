@@ -13,6 +13,7 @@ from boltzkit.rbm.units import Gaussian, Layer, StandardNormal
 from boltzkit.rbm.units.layer import Own
 
 MOST_EXACT_TERMS = 2**27
+LOG_SIGMA = "visible.gaussian.log_sigma"  # among a model's parameters
 
 
 class Base(NamedTuple):

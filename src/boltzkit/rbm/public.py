@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boltzkit.rbm.data.encoding import Encoding
-from boltzkit.rbm.model import Model
+from boltzkit.rbm.model import LOG_SIGMA, Model
 from boltzkit.rbm.units import UNIT_TYPES, Layer
 
-_LOG_SIGMA = "gaussian.log_sigma"
+_LOG_SIGMA = LOG_SIGMA.removeprefix("visible.")
 
 
 class Parameters(NamedTuple):

@@ -12,7 +12,7 @@ from boltzkit.rbm.backend.update import Learner
 from boltzkit.rbm.data.encoding import Encoding
 from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.fitted import Fitted
-from boltzkit.rbm.model import Base, Model
+from boltzkit.rbm.model import LOG_SIGMA, Base, Model
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.settings import resumed_recipe
 from boltzkit.rbm.train.state import Record, Training
@@ -120,4 +120,4 @@ def _make_plateau(learner: Learner, sigma: float, random: np.random.Generator) -
     model.hidden_bias[:] = step * random.permutation(np.linspace(-reach, reach, count))
     learner.activity[:] = model.hidden.mean(model.hidden_bias)
     model.visible_bias[:] = -model.weights @ learner.activity
-    model.parameters["visible.gaussian.log_sigma"][:] = math.log(sigma)
+    model.parameters[LOG_SIGMA][:] = math.log(sigma)

@@ -12,7 +12,7 @@ from boltzkit.rbm.backend.update import Learner
 from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.inference.mode_map import map_modes
 from boltzkit.rbm.inference.partition import annealed_log_partition
-from boltzkit.rbm.model import Model
+from boltzkit.rbm.model import LOG_SIGMA, Model
 from boltzkit.rbm.train.modes.anchors import anchors_for, drop_anchors
 from boltzkit.rbm.train.modes.balance import LEAST_UPDATES
 from boltzkit.rbm.train.modes.clusters import Clusterer
@@ -23,7 +23,6 @@ from boltzkit.rbm.units import Bernoulli, Layer
 
 _DATA_CELLS, _LEAST_ROWS, _SOME_ROWS, _MOST_ROWS = 1_000_000, 50, 1000, 20_000
 _SCORING_SHARE = 0.05  # of the work of training
-_LOG_SIGMA = "visible.gaussian.log_sigma"
 _WIDEST, _MOST_WORK = 256, 1e10
 
 
@@ -45,11 +44,11 @@ def _rebuild(context: Context, most_hidden: int, key: int) -> None:
     layer = trained.visible
     rows = context.rows.sample(int(np.clip(_DATA_CELLS // layer.size, _SOME_ROWS, _MOST_ROWS)), key)
     units, least_sigma = rows.take(slice(None)).astype(float), np.ones(layer.size)
-    least_sigma[layer.continuous] = np.exp(training.learner.floors[_LOG_SIGMA])
+    least_sigma[layer.continuous] = np.exp(training.learner.floors[LOG_SIGMA])
     clusters = Clusterer(layer, units, rows.relative_weights, least_sigma).best(layer.scale, most_hidden + 1)
     if clusters and clusters.score > (to_beat := _score(context, trained, rows, key, drop_anchors(context))):
         most_work = _SCORING_SHARE * training.work if training.recipe.max_time else _MOST_WORK
-        layer = layer.with_parameters({_LOG_SIGMA: np.log(clusters.sigma[layer.continuous])}, "visible.")
+        layer = layer.with_parameters({LOG_SIGMA: np.log(clusters.sigma[layer.continuous])}, "visible.")
         rebuilt = _widened(embed(layer, clusters, most_hidden, most_work, key), trained.hidden.size)
         if _score(context, rebuilt, rows, key, anchors_for(context, rebuilt, key)) > to_beat:
             old, training.modes.anchors, training.modes.spurious = training.learner, None, None
