@@ -8,8 +8,10 @@ import pytest
 from boltzkit.rbm.backend.array_updater import shares_of
 from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.backend.update import Learner, Rule, Run
+from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.train.recipe import betas_of
+from boltzkit.rbm.train.whitening import damped_axes
 from boltzkit.rbm.units import Bernoulli, Categorical, DoubleRectified, Layer, Spin
 from tests.rbm.support import ENGINES, GPU_KERNELS, PAIRINGS, Exact, grid, small_model
 
@@ -150,7 +152,7 @@ OPTIONS = [
 @pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
 @pytest.mark.parametrize("options", OPTIONS, ids=lambda options: "+".join(options))
 @pytest.mark.parametrize("sizes", [(5, 3, 4), (130, 67, 33)])
-def test_engines_take_the_same_steps(other, options, sizes, kind=Bernoulli, is_masked=False):
+def test_engines_take_the_same_steps(other, options, sizes, kind=Bernoulli, is_masked=False, rank=0):
     """Huge visible biases leave the chains no choice, so that no randomness remains."""
     (n_visible, n_hidden, n_rows), random = sizes, np.random.default_rng(0)
     visible = Layer(Bernoulli(n_visible - 3), Categorical([3]))
@@ -160,7 +162,8 @@ def test_engines_take_the_same_steps(other, options, sizes, kind=Bernoulli, is_m
     )
     rows, rule = random.random((n_rows, n_visible)) ** 4, PLAIN._replace(batch_size=n_rows + 2, **options)
     mask = np.float32(random.random(sizes[:2]) < 0.5) if is_masked else None
-    learners = [replace(learner_of(model, rule, np.zeros((7, n_hidden))), mask=mask) for _ in range(2)]
+    axes = np.float32(0.9 * np.linalg.qr(random.normal(size=(n_visible, rank)))[0].T) if rank else None
+    learners = [replace(learner_of(model, rule, np.zeros((7, n_hidden))), mask=mask, damped_axes=axes) for _ in "ab"]
     rates = {"rate": 0.02 if kind is Bernoulli else 0.001, "l1": 0.01, "l1_squared": 0.002 * rule.has_l1_squared}
     expected, found = (
         update(engine, learner, rule, rows, np.ones(2), n_updates=4, momentum=0.6, **rates)
@@ -182,6 +185,29 @@ def test_engines_take_the_same_steps(other, options, sizes, kind=Bernoulli, is_m
 @pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
 def test_engines_agree_on_double_rectified_units_and_masks(other):
     test_engines_take_the_same_steps(other, OPTIONS[3], (130, 67, 33), DoubleRectified, is_masked=True)
+
+
+@pytest.mark.parametrize("other", [*ENGINES[:1], *ENGINES[2:], *GPU_KERNELS[:1]])
+@pytest.mark.parametrize(("sizes", "rank"), [((5, 3, 4), 3), ((130, 67, 33), 32)])
+def test_engines_whiten_alike(other, sizes, rank):
+    test_engines_take_the_same_steps(other, OPTIONS[3], sizes, rank=rank)
+
+
+@pytest.mark.parametrize("engine", ENGINES[:2])
+def test_whitening_multiplies_the_centred_gradient_by_the_damped_inverse_covariance(engine):
+    model, random = small_model("gaussian", "bernoulli"), np.random.default_rng(0)
+    rows = random.normal(size=(200, width := model.visible.size)) @ random.normal(size=(width, width))
+    rule = PLAIN._replace(batch_size=200, centering=True, learn_sigma=True)
+    axes = damped_axes(Rows(rows, width), rows.mean(0), 0.5, 0)
+    plain, whitened = (
+        update(engine, replace(learner_of(model, rule, np.zeros((9, 2))), damped_axes=each), rule, rows, np.ones(3))
+        for each in (None, axes)
+    )
+    np.testing.assert_allclose(whitened[LOG_SIGMA], plain[LOG_SIGMA], atol=1e-6)
+    covariance, shrinking = np.cov(rows.T), np.exp(plain[LOG_SIGMA])[:, None]
+    inverse = np.linalg.inv(np.eye(width) + 0.5 * covariance / np.diag(covariance).mean())
+    before, after = ((found["weights"] + model.weights) * shrinking - model.weights for found in (plain, whitened))
+    np.testing.assert_allclose(after, inverse @ before / np.linalg.norm(inverse, 2), atol=1e-4)
 
 
 def test_the_squared_l1_penalty_is_the_one_that_is_documented():

@@ -228,7 +228,7 @@ class ArrayUpdater:
                 steps[name] = self._change(name, gradients[name], rates.rate, rates)
             elif self.rule.learn_sigma:  # with the means held, so the weights and biases grow as it shrinks
                 steps[name] = self._change(name, gradients[name] - self._gain(gradients, span), rates.sigma_rate, rates)
-        self._step(gradients, rates)
+        self._step(gradients if learner.damped_axes is None else self._whitened(gradients), rates)
         for name, step in steps.items():
             declaration, span, array = model.own[name]
             moved = xp.maximum(array + step.clip(-MOST_STEP, MOST_STEP), learner.floors[name])
@@ -238,6 +238,12 @@ class ArrayUpdater:
             array[...] = moved
         learner.activity += (1 - ACTIVITY_DECAY) * (gradients["activity"] - learner.activity)
         self.counters += 1
+
+    def _whitened(self, gradients: dict[str, Array]) -> dict[str, Array]:
+        """Still uncentred: `_step` then gets the centred gradient, whitened."""
+        axes, weights, bias = self.learner.damped_axes, gradients["weights"], gradients["visible_bias"]
+        along = axes @ weights - (axes @ self.learner.visible_offset)[:, None] * gradients["hidden_bias"]
+        return gradients | {"weights": weights - axes.T @ along, "visible_bias": bias - (axes @ bias) @ axes}
 
     def _l1(self, rates: Rates) -> Array:
         """The slope of both L1 penalties, for all the hidden units or for each."""

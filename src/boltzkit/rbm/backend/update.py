@@ -72,6 +72,8 @@ class Learner:
     squares: dict[str, Array]
     mask: Array = None
     """Like the weights: 0 for one that is held at zero, and 1 elsewhere."""
+    damped_axes: Array = None
+    """A, with a column for each visible unit. Whitening multiplies the centred gradient by 1 - AᵀA."""
 
     @classmethod
     def of(cls, model: Model, floors: dict[str, Array], visible_offset: Array, mask: Array = None) -> Learner:
@@ -84,8 +86,9 @@ class Learner:
 
     def arrays(self) -> list[Array]:
         named = self.model.parameters, self.floors, self.velocities, self.squares
-        others = self.visible_offset, self.activity, self.chains, *([] if self.mask is None else [self.mask])
-        return [*(arrays[name] for arrays in named for name in sorted(arrays)), *others]
+        others = self.visible_offset, self.activity, self.chains, self.mask, self.damped_axes
+        present = (array for array in others if array is not None)
+        return [*(arrays[name] for arrays in named for name in sorted(arrays)), *present]
 
 
 Average = Callable[[Array], None]

@@ -43,6 +43,8 @@ class Recipe:
     sigma_learning_rate: Schedule
     fit_intercept: bool = True
     l1_squared: float = 0.0
+    whitening: float = 0.0
+    """Its strength; see `damped_axes`."""
     first_sigma: float = 1.0
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0

@@ -17,6 +17,7 @@ METHODS = ("pcd", "cd", "gibbs", "tempering")
 MOST_WEIGHTS = 1_000_000_000
 _BATCH = 100
 _CHAIN_LIFETIME = 200
+_WHITENING = 0.5
 _ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
 _MOST_UNBOUNDED_FACTOR = 0.4  # between continuous layers, faster steps outrun the bound on the weights
 _FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
@@ -133,6 +134,7 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         weight_decay=settings["weight_decay"],
         l1=given("l1", l1),
         l1_squared=given("l1_squared", 0.0),
+        whitening=_WHITENING if is_adam and not streaming and _may_whiten(settings) else 0.0,
         fit_intercept=settings["fit_intercept"],
         sparsity_target=settings["sparsity_target"],
         sparsity_cost=given("sparsity_cost", 4.0),
@@ -145,6 +147,13 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         restarting_lag=0.0 if streaming else Recipe.restarting_lag,
         max_time=None if streaming else settings["max_time"],
     )
+
+
+def _may_whiten(settings: dict[str, Any]) -> bool:
+    """Only the likelihood's gradient is whitened, which would move the optimum of a penalty or a mask."""
+    has_penalty = any(settings[name] and not is_auto(settings[name]) for name in ("l1", "l1_squared", "weight_decay"))
+    is_centred = settings["centering"] and settings["fit_intercept"]
+    return is_auto(settings["learning_rate"]) and is_centred and settings["mask"] is None and not has_penalty
 
 
 def _peak(schedule: Schedule) -> float:

@@ -35,6 +35,7 @@ class Starter:
         layers = encoding.layer, Layer(UNIT_TYPES["hidden"][settings["hidden"]](recipe.n_components))
         limits = encoding.least_sigma(settings["min_sigma"]), encoding.unit_mask(settings["mask"])
         training = Training.begin(recipe, first_learner(recipe, *layers, rows, *limits, self.key), rows, self.key)
+        training.whiten_by(rows)
         if self.model:
             training.adopt(self.model, rows)
         return training
@@ -63,7 +64,10 @@ class Starter:
             if record:
                 training.recall(record)
         training.hold_at_zero(self.encoding.unit_mask(settings["mask"]))
+        whitening = training.recipe.whitening
         training.replan(resumed_recipe(training.recipe, fresh, settings, streaming))
+        if training.recipe.whitening != whitening:
+            training.whiten_by(rows)
         return training
 
 

@@ -15,6 +15,7 @@ from boltzkit.rbm.inference.ladder import first_ladder
 from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.train.modes.state import ModeState
 from boltzkit.rbm.train.recipe import Recipe
+from boltzkit.rbm.train.whitening import damped_axes
 
 _ROWS_DIGESTED = 64
 
@@ -147,6 +148,10 @@ class Training:
                 memory.clear()
                 memory.update({name: np.zeros_like(array) for name, array in learner.model.parameters.items() if used})
                 self.optimizer_born = clock.updates
+
+    def whiten_by(self, rows: Rows) -> None:
+        learner, key = self.learner, derive(self.key, "whitening")
+        learner.damped_axes, self._updater = damped_axes(rows, learner.visible_offset, self.recipe.whitening, key), None
 
     def hold_at_zero(self, mask: np.ndarray | None) -> None:
         """Take up a mask, as `Learner.mask`."""

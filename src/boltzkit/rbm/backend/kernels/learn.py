@@ -10,6 +10,7 @@ from boltzkit.compute.simd import LANES, fill, lane_numbers, load, sqrt, store, 
 from boltzkit.compute.vector_math import exp, maximum, minimum
 from boltzkit.rbm.backend.kernels.double_rectified import double_statistics
 from boltzkit.rbm.backend.kernels.layout import mirror
+from boltzkit.rbm.backend.kernels.whiten import Whitener
 from boltzkit.rbm.backend.update import ACTIVITY_DECAY, ADAM_EPSILON, LEAST_ACTIVITY_VARIANCE, SQUARE_DECAY
 from boltzkit.rbm.units.base import MOST_STEP
 
@@ -17,7 +18,7 @@ from boltzkit.rbm.units.base import MOST_STEP
 VELOCITY, SQUARE, OFFSET, GRADIENT = range(4)
 ACTIVITY, BATCH_ACTIVITY, L1_NORM = 4, 5, 6
 LOG_SIGMA, SIGMA_VELOCITY, SIGMA_SQUARE, LEAST_LOG_SIGMA, SCALE, SIGMA_GRADIENT, SHIFT, IS_GAUSSIAN = range(4, 12)
-GROWTH, TABLE_ROWS = 12, 13
+GROWTH, CORRECTION, TABLE_ROWS = 12, 13, 14
 # Each own parameter of the hidden units has these rows of a third table, after the optimiser's two.
 FLOOR, OWN_ROWS = 2, 4
 
@@ -37,6 +38,7 @@ class Memory(NamedTuple):
     shifts: np.ndarray  # for each block of visible units, what its step takes from the hidden biases
     numbers: np.ndarray  # 0, 1, 2, ...
     gradient: np.ndarray  # of all the weights, if processes must sum it; otherwise it has no rows
+    whitener: Whitener
 
 
 class Scratch(NamedTuple):
@@ -44,6 +46,8 @@ class Scratch(NamedTuple):
 
     columns: Operand
     gradient: np.ndarray
+    axes: Operand
+    correction: np.ndarray  # what whitening takes off the gradient; without it, no rows
 
 
 @inline
@@ -122,11 +126,11 @@ def measure_weights(weights: Any, memory: Any, first: int, last: int) -> None:
 
 @inline
 def _step_weights(
-    weights: Any, memory: Any, rule: Any, gradient: Any, row: int, unit: int, block: int, width: int, rates: Any
+    weights: Any, memory: Any, rule: Any, gradients: Any, row: int, unit: int, block: int, width: int, rates: Any
 ) -> None:
     """Step the weights of one visible unit, and note what that means for its bias and σ."""
     rate, _, momentum, l1, l1_squared = rates
-    table, hidden = memory.visible, memory.hidden
+    table, hidden, (gradient, correction) = memory.visible, memory.hidden, gradients
     offset = table[OFFSET, unit] if rule.centering else np.float32(0)
     bias_gradient = table[GRADIENT, unit]
     shift = coupling = fill(0.0)
@@ -136,6 +140,8 @@ def _step_weights(
         if rule.learn_sigma:
             coupling += weight * (centred + hidden_offset * bias_gradient)
         centred -= load(hidden, (GRADIENT, column)) * offset
+        if len(correction):
+            centred -= load(correction, (row, column))
         if rule.weight_decay or l1 or l1_squared:
             slope = load(hidden, (L1_NORM, column)) * (2 * l1_squared) + l1
             centred -= weight * rule.weight_decay + where(weight > 0.0, slope, where(weight < 0.0, 0.0 - slope, 0.0))
@@ -177,7 +183,7 @@ def step_block(
     hidden: Any,
     memory: Any,
     rule: Any,
-    gradient: Any,
+    gradients: Any,
     block: int,
     first: int,
     last: int,
@@ -187,8 +193,9 @@ def step_block(
     rate, sigma_rate, momentum = rates[:3]
     table = memory.visible
     for unit in range(first, last):
-        _step_weights(visible.weights, memory, rule, gradient, unit - first, unit, block, width, rates)
+        _step_weights(visible.weights, memory, rule, gradients, unit - first, unit, block, width, rates)
     for unit in range(first, last, LANES):
+        store(table, (GRADIENT, unit), load(table, (GRADIENT, unit)) - load(table, (CORRECTION, unit)))
         change = _vector_direction(table, GRADIENT, VELOCITY, unit, rule, momentum) * rate
         change = where(lane_numbers() < (last - unit) * rule.fit_intercept, change - load(table, (SHIFT, unit)), 0.0)
         store(visible.bias, unit, load(visible.bias, unit) + change)

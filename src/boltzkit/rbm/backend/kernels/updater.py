@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from boltzkit.compute.jit import kernel, subroutine
-from boltzkit.compute.product import accept_rows, multiply, new_operand, padded, read_row, round_up
+from boltzkit.compute.product import PANEL, accept_rows, multiply, new_operand, padded, read_row, round_up
 from boltzkit.compute.simd import LANES, load, store
 from boltzkit.compute.team import claim, end_phase, new_board
 from boltzkit.compute.threads import run_team
@@ -20,6 +20,8 @@ from boltzkit.rbm.backend.kernels import learn
 from boltzkit.rbm.backend.kernels.draw import draw_rival, hidden_means
 from boltzkit.rbm.backend.kernels.layout import mirror, new_ledger, new_sheet, sides, source_of
 from boltzkit.rbm.backend.kernels.learn import (
+    CORRECTION,
+    GRADIENT,
     LOG_SIGMA,
     SCALE,
     Memory,
@@ -32,6 +34,7 @@ from boltzkit.rbm.backend.kernels.learn import (
     weigh_own,
 )
 from boltzkit.rbm.backend.kernels.sweep import redraw, sweep
+from boltzkit.rbm.backend.kernels.whiten import OF_BIAS, OF_OFFSET, find_correction, new_whitener, project, project_gradient
 from boltzkit.rbm.backend.update import Average, Learner, Rule, Run
 
 _SAMPLE, _WEIGH, _LEARN, _FINISH = range(4)
@@ -83,6 +86,9 @@ def _sample_group(
             draw_rival(visible, hidden, v, h, row, rival, subkey(key, -1 - row))
             hidden_means(hidden, h, memory.members, member, member + 1, memory.pull)
             memory.shares[member] = (row < count) * -rule.discriminative_weight / size
+    project(memory.whitener, v.states, first, last)
+    if rule.discriminative_weight:
+        project(memory.whitener, v.states, len(ledger.swaps) + first, len(ledger.swaps) + last)
 
     negatives = (len(ledger.swaps) - size) // len(ladder)
     first, last = negatives * group // groups, negatives * (group + 1) // groups
@@ -100,6 +106,7 @@ def _sample_group(
         multiply(v.states, start, stop, visible.weights, h.states.width, h.inputs)
         redraw(hidden, h, ledger, start, stop, ladder, betas[0], subkey(key, step - step), step < 0)
     sweep(visible, hidden, v, h, ledger, bottom, top, betas, ladder, key)
+    project(memory.whitener, v.states, bottom, top)
     hidden_means(hidden, h, memory.members, size + first, size + last, memory.pull)
     for member in range(size + first, size + last):
         memory.shares[member] = -((member - size < count) if rule.from_batch else count / negatives) / size
@@ -136,6 +143,7 @@ def _make_updates(
                 elif phase == _WEIGH:
                     first, last = vectors * task // count * LANES, vectors * (task + 1) // count * LANES
                     weigh_hidden(memory, rule, first, last, run[3][step + 1] - run[3][step])
+                    project_gradient(memory.whitener, memory, memory.hidden[GRADIENT], first, last)
                     if len(hidden.own):
                         weigh_own(hidden, h, memory, first, last)
                     if rule.has_l1_squared:
@@ -147,7 +155,10 @@ def _make_updates(
                     if tasks[_SAMPLE]:
                         find_gradient(visible, v, memory, scratch.columns, gradient, first, last, width)
                     if tasks[_FINISH]:
-                        step_block(visible, hidden, memory, rule, gradient, task, first, last, width, now)
+                        if len(scratch.correction):
+                            find_correction(memory.whitener, scratch, memory.visible[CORRECTION], first, last, width)
+                        gradients = gradient, scratch.correction
+                        step_block(visible, hidden, memory, rule, gradients, task, first, last, width, now)
                 else:
                     step_hidden(hidden, memory, rule, width, now)
                 finished += 1
@@ -185,9 +196,9 @@ class KernelUpdater:
         members[:count] = np.r_[:size, size + rungs - 1 : size + chains : rungs, size + chains : rows]
         self.block = LANES * (1 if count <= 64 else 2 if n_visible <= 256 or count <= 400 else 4)
         self.block = max(self.block, round_up(n_visible // 256, LANES))
-        spare_rows = (
-            math.ceil(2 * n_visible / n_hidden) + 2 + len(self.sides[1].own)
-        )  # carry the vectors in the same message
+        whitener = new_whitener(learner.damped_axes, rows, n_hidden)
+        # These carry the vectors in the same message.
+        spare_rows = math.ceil(2 * n_visible / n_hidden) + 3 + len(self.sides[1].own) + len(whitener.of_weights)
         self.memory = Memory(
             visible=padded(learn.TABLE_ROWS, n_visible),
             hidden=padded(learn.TABLE_ROWS, n_hidden),
@@ -201,6 +212,7 @@ class KernelUpdater:
             shifts=padded(math.ceil(n_visible / self.block), n_hidden),
             numbers=np.arange(round_up(n_visible, LANES)),
             gradient=padded(n_visible + spare_rows if average else 0, n_hidden),
+            whitener=whitener,
         )
         self.memory.visible[learn.IS_GAUSSIAN, learner.model.visible.continuous] = 1
         self.scratches: list[Scratch] = []
@@ -231,9 +243,13 @@ class KernelUpdater:
         learner.chains = moved(learner.chains, self.sheets[1].states.values[self.rule.batch_size :])
         if learner.mask is not None:
             learner.mask = moved(learner.mask, memory.mask)
+        if learner.damped_axes is not None:
+            moved(learner.damped_axes.T, memory.whitener.axes)
 
     def begin(self) -> None:
         self.ledger.swaps[:] = 0
+        if (axes := self.learner.damped_axes) is not None:
+            self.memory.whitener.vectors[OF_OFFSET, : len(axes)] = np.sum(axes * self.learner.visible_offset, axis=1)
         _begin(*self.sides, self.sheets[1], self.memory, self.rule.batch_size)
 
     def end(self) -> np.ndarray:
@@ -247,7 +263,10 @@ class KernelUpdater:
         work = (n_visible + 64) * (n_hidden + 64) * (size + chains * (len(run.betas) - 1) + 50)
         team = max(1, min(self.threads, work // _WORK_WORTH_A_THREAD))
         while len(self.scratches) < team:
-            self.scratches.append(Scratch(new_operand(self.block, len(memory.pull)), padded(self.block, n_hidden)))
+            rank = len(memory.whitener.of_weights)
+            for_gradient = new_operand(self.block, len(memory.pull)), padded(self.block, n_hidden)
+            for_whitening = new_operand(self.block, rank), padded(self.block * bool(rank), n_hidden)
+            self.scratches.append(Scratch(*for_gradient, *for_whitening))
         groups = round_up(math.ceil(max(size, chains) / _GROUP), team)
         tasks = np.array([groups, min(team, math.ceil(n_hidden / LANES)), len(memory.shifts), 1])
 
@@ -274,6 +293,7 @@ class KernelUpdater:
         vectors = [memory.visible[row, :n_visible] for row in (learn.GRADIENT, learn.SIGMA_GRADIENT)]
         vectors += [memory.hidden[row, :n_hidden] for row in (learn.GRADIENT, learn.BATCH_ACTIVITY)]
         vectors += list(memory.own[learn.GRADIENT :: learn.OWN_ROWS, :n_hidden])
+        vectors += [*memory.whitener.of_weights[:, :n_hidden], memory.whitener.vectors[OF_BIAS, :PANEL]]
         ends = np.cumsum(list(map(len, vectors)))
         tail = memory.gradient[n_visible:].reshape(-1)[: ends[-1]]
         np.concatenate(vectors, out=tail)
