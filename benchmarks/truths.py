@@ -82,7 +82,10 @@ def fitted(case, seed, **settings):
 
 def judged(truth, rbm, seconds=0.0):
     random = np.random.default_rng(2**40)
-    test, quantile = truth.draw(random, N_TEST), np.quantile(truth.log_density(truth.draw(random, N_FOR_QUANTILE)), 1e-4)
+    test, quantile = (
+        truth.draw(random, N_TEST),
+        np.quantile(truth.log_density(truth.draw(random, N_FOR_QUANTILE)), 1e-4),
+    )
     with warnings.catch_warnings(action="ignore"):
         best, ours, baseline = truth.log_density(test), rbm.score_samples(test), rbm.baseline_score_samples(test)
     lead = np.mean(ours - baseline) / np.std(ours - baseline) * np.sqrt(N_TEST)

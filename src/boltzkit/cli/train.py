@@ -36,7 +36,7 @@ def run(
         float | None, Option(min=0, max=0.9, help="The share of rows held out for that; 0.1, up to 2000 rows.")
     ] = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the run that the output holds.")] = False,
-    method: Annotated[str | None, Option(help="pcd, cd, gibbs or tempering.")] = None,
+    method: Annotated[str | None, Option(help="pcd, cd, gibbs, tempering or trajectory.")] = None,
     k: Annotated[int | None, Option("--k", "-k", min=1, help="Gibbs sweeps an update.")] = None,
     chains: Annotated[int | None, Option(min=1, help="Markov chains.")] = None,
     batch_size: Annotated[int | None, Option(min=1, help="Rows an update.")] = None,

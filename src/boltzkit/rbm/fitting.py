@@ -27,6 +27,7 @@ from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.train import stream
 from boltzkit.rbm.train.feed import Feed
 from boltzkit.rbm.train.policy import Policy
+from boltzkit.rbm.train.scales import follow_scales
 from boltzkit.rbm.train.settings import checked, first_recipe
 from boltzkit.rbm.train.start import Starter
 from boltzkit.rbm.train.state import Record, Training
@@ -94,7 +95,7 @@ class TrainableRBM(RBMParameters):
         draws = self._draws if resuming else self._new_draws(engine)
         encoding, rows, feed = self._open(X, sample_weight, resuming, draws.key)
         n_rows, starter = feed.n_draws if feed else len(rows), Starter(settings, encoding, draws.key)
-        recipe, resumed, record = first_recipe(settings, encoding.layer, n_rows, streaming=False), None, None
+        recipe, resumed, record = first_recipe(settings, encoding.layer, rows, n_rows, streaming=False), None, None
         if resuming and not ((record := self._record) and record.is_trial):
             recipe = replace(recipe, n_components=self.n_components_)
             with serial_blas():
@@ -105,7 +106,7 @@ class TrainableRBM(RBMParameters):
                 # A new plan. It gets no trials, since the model may have seen the rows that they hold out.
                 settings, resumed, record = settings | {"early_stopping": False}, None, None
                 starter = replace(starter, model=self._current().model)
-        policy = Policy(settings, recipe, rows, n_rows, starter.begin, engine, draws.key, began)
+        policy = Policy(settings, recipe, rows, n_rows, starter, engine, began)
 
         def publish(training: Training, is_trial: bool) -> None:
             self._publish(training, encoding, draws, record.trials if record and resumed else policy.trials, is_trial)
@@ -128,7 +129,7 @@ class TrainableRBM(RBMParameters):
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Make one pass over a chunk of rows. The first chunk fixes the columns' types, labels and scales.
+        """Make one pass over a chunk of rows. The first chunk fixes the columns' types and labels.
 
         Parameters
         ----------
@@ -146,7 +147,7 @@ class TrainableRBM(RBMParameters):
         engine = self._engine()
         draws = self._draws if resuming else self._new_draws(engine)
         recipe, starter = (
-            first_recipe(settings, encoding.layer, len(rows), streaming=True),
+            first_recipe(settings, encoding.layer, rows, len(rows), streaming=True),
             Starter(settings, encoding, draws.key),
         )
         with serial_blas():
@@ -154,6 +155,7 @@ class TrainableRBM(RBMParameters):
                 training = starter.resume(
                     self._current(), self._record, self._reusable_training(), recipe, rows, streaming=True
                 )
+                encoding, rows = follow_scales(training, encoding, rows, self.min_sigma)
                 training.see(rows)
             else:
                 training = starter.begin(recipe, rows)

@@ -17,6 +17,8 @@ from boltzkit.rbm.public import Parameters
 from boltzkit.rbm.train.modes.state import ModeState
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.state import Averages, Clock, Record, Seen, Sparsity, Training
+from boltzkit.rbm.train.trajectory import Trajectory
+from boltzkit.rbm.train.whitening import RANK
 from boltzkit.rbm.units import UNIT_TYPES
 from boltzkit.storage import ModelFileError
 
@@ -46,16 +48,17 @@ _LOG_PARTITION = _Fields("value forward reverse standard_error exact settled n_s
 _RECIPE = _Fields(
     "n_components method k n_chains n_temperatures batch_size n_iter optimizer learning_rate learning_rate_decay "
     "momentum averaging centering fit_intercept weight_decay l1 l1_squared sparsity_target sparsity_cost "
-    "most_sparsity_gain learn_sigma sigma_learning_rate first_sigma discriminative_weight chain_lifetime balancing "
-    "restarting_lag max_time time_share"
+    "most_sparsity_gain learn_sigma sigma_learning_rate whitening first_activity start discriminative_weight "
+    "chain_lifetime balancing max_time time_share"
 )
 _CLOCK = _Fields("epoch update_in_round updates progress seconds")
 _SEEN = _Fields("n_rows digest streamed_weight streamed_rows")
-_LEARNER = _Fields("floors hidden_means:activity chains velocities squares mask")
+_LEARNER = _Fields("floors hidden_means:activity chains velocities squares mask damped_axes")
 _STEP = _Fields("ladder gap_values optimizer_born")
 _AVERAGES = _Fields("averages:parameters n_averaged:count")
 _SPARSITY = _Fields("sparsity_gain:gain sparsity_miss:miss")
-_MODES = _Fields("anchors lag restarts_at_batch next_look n_looks spurious best best_score last_score work")
+_MODES = _Fields("anchors lag next_look spurious work")
+_TRAJECTORY = _Fields("frozen reservoir rate_factor")
 
 
 class Saved(NamedTuple):
@@ -193,6 +196,7 @@ def _checkpoint_of(training: Training) -> dict[str, Any]:
         **_AVERAGES.of(training.averages),
         **_SPARSITY.of(training.sparsity),
         "modes": _MODES.of(training.modes),
+        "trajectory": training.trajectory and _TRAJECTORY.of(training.trajectory),
     }
 
 
@@ -212,6 +216,7 @@ def _training_from(content: dict[str, Any], record: Record, fitted: Fitted, key:
         averages=Averages(**_AVERAGES.arguments(content)),
         sparsity=Sparsity(**_SPARSITY.arguments(content)),
         modes=ModeState(**_MODES.arguments(content["modes"])),
+        trajectory=content["trajectory"] and Trajectory(**_TRAJECTORY.arguments(content["trajectory"])),
         history={name: list(values) for name, values in record.history.items()},
         **_STEP.arguments(content),
     )
@@ -224,6 +229,8 @@ def _training_from(content: dict[str, Any], record: Record, fitted: Fitted, key:
             (recipe.rungs,),
         ],
     )
+    if (axes := learner.damped_axes) is not None:
+        _require_shapes([axes], [(min(len(axes), RANK), form.visible.size)])
     return training
 
 

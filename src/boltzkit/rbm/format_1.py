@@ -62,7 +62,9 @@ def _training(old: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, An
     recipe = old["recipe"] | {
         "fit_intercept": True,
         "l1_squared": 0.0,
-        "restarting_lag": old["recipe"]["tethering_lag"],
+        "whitening": 0.0,
+        "first_activity": None,
+        "start": "narrow" if old["recipe"]["first_sigma"] < 1 else "independent",
     }
     return old | {"recipe": recipe, "digest": None, "unit_means": old["learner"]["visible_offset"], "trials": trials}
 
@@ -81,13 +83,7 @@ def _checkpoint(old: dict[str, Any], gaussian: slice) -> dict[str, Any]:
         **{name: renamed(learner[name]) for name in ("velocities", "squares")},
         "hidden_means": learner["activity"],
         "chains": learner["chains"],
-        "mask": None,
+        **dict.fromkeys(("mask", "damped_axes", "trajectory")),
         "averages": renamed(old["averages"]),
-        "modes": modes
-        | {
-            "anchors": old["anchors"],
-            "restarts_at_batch": modes["is_tethered"],
-            "spurious": modes["strays"],
-            "best": renamed(modes["best"]),
-        },
+        "modes": modes | {"anchors": old["anchors"], "spurious": modes["strays"]},
     }

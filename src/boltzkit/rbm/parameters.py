@@ -34,7 +34,7 @@ class RBMParameters(BaseEstimator):
         The floor of σ, as a share of the column's standard deviation.
     whiten : bool
         Decorrelate complete, all-Gaussian data. The fitted parameters are then in whitened coordinates.
-    method : {"auto", "pcd", "cd", "gibbs", "tempering"}
+    method : {"auto", "pcd", "cd", "gibbs", "tempering", "trajectory"}
         Where the chains of the negative phase start.
     k : int or "auto"
         Sweeps an update.

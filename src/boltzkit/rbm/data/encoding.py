@@ -154,7 +154,7 @@ class Encoding:
         has_gaps = not (is_bernoulli and within_unit_range(values)) and check_values(values, self.types, table.name)
         if has_gaps and self.whitener is not None:
             raise ValueError("whiten=True needs complete data, and this has gaps.")
-        return Rows(values, self.layer.size, as_is if self.is_verbatim else self._to_units, has_gaps)
+        return Rows(values, self.layer.size, as_is if self.is_verbatim else self.to_units, has_gaps)
 
     def _are_codes(self, matrix: Any) -> bool:
         """Whether all labels are their own numbers, so that the matrix need not be copied."""
@@ -182,7 +182,7 @@ class Encoding:
             raise table.text_error(column)
         return values
 
-    def _to_units(self, values: np.ndarray) -> np.ndarray:
+    def to_units(self, values: np.ndarray) -> np.ndarray:
         numbers, span = values if self.keeps_order else values[:, self.plain], self.gaussian
         units = self._with_labels(values) if self.one_hot else np.empty(numbers.shape)
         for others in (slice(span.start), slice(span.stop, len(self.plain))):

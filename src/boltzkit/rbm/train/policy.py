@@ -4,7 +4,7 @@ Effort is counted in work, not seconds, so that the choice is repeatable. Only `
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -17,32 +17,33 @@ from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.inference.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS, map_modes
 from boltzkit.rbm.inference.partition import annealed_log_partition, exact_log_partition
+from boltzkit.rbm.model import LOG_SIGMA, Model
 from boltzkit.rbm.train.feed import updates_an_epoch
-from boltzkit.rbm.train.modes.keeper import fall_back_on
+from boltzkit.rbm.train.modes.keeper import LEAST_UPDATES
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.settings import is_auto
+from boltzkit.rbm.train.start import Starter
+from boltzkit.rbm.train.starts import may_solve, solved_starts
 from boltzkit.rbm.train.state import Training
 from boltzkit.rbm.train.step import DivergenceError
 from boltzkit.rbm.train.trainer import Trainer
 
-_LEAST_WORK, _MOST_WORK_WITH_TRIALS, _MOST_WORK = 2e9, 1.4e10, 2e10
+_LEAST_WORK, _USUAL_WORK_WITH_TRIALS, _MOST_WORK, _MOST_WORK_WITH_TRIALS = 2e9, 1.4e10, 2e10, 3e10
 _CELLS_FOR_LEAST_WORK = 100_000
-_LEAST_UPDATES, _LEAST_EPOCHS = 3000, 3
+_LEAST_UPDATES, _LEAST_EPOCHS, _UPDATES_WANTED_WITH_TRIALS = 3000, 3, 24_000
 _SAFE_EPOCHS = 100
 _UPDATES_WORTH_TRIALS = 60_000
 _LEAST_ROWS_FOR_TRIALS = 60
 _HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_WITH_GAPS = 0.1, 50, 2000, 300
-_JUDGING_SHARE = 0.15
+_FIRST_TRIAL_SHARE, _JUDGING_SHARE, _SOLVING_SHARE = 1 / 20, 0.15, 5
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
 _OUTLIER_DEVIATIONS = 4
-_FACTOR = 3
-_RECORDED = ("learning_rate", "l1", "chain_lifetime", "first_sigma")
+_LENGTH_FACTOR, _FACTOR = 3, 2
+_RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
 _LEAST_GAIN = 0.005
-_LAG, _SHORT_LIFETIME = 0.5, 3
+_LAG, _SHORT_LIFETIME, _LIFETIME_WHEN_SOLVED = 0.5, 3, 20
 _OVERFIT_A_COLUMN = 0.02
-_NARROW_START: dict[str, Any] = {"first_sigma": 0.13, "learning_rate": 0.01, "sigma_learning_rate": 0.002, "l1": 0.0}
-_NARROW_START |= {"chain_lifetime": 10, "balancing": False}  # a curve has no modes to weigh
-_UNITS_A_NARROW_COLUMN = 16
+_RATE_OVER_SIGMA = 0.02
 
 
 class Candidate(NamedTuple):
@@ -90,21 +91,21 @@ class Policy:
     recipe: Recipe
     rows: Rows
     n_rows: int
-    begin: Callable[[Recipe, Rows], Training]
+    starter: Starter
     engine: Engine
-    key: int
     began: float
     spent: float = 0.0
     trials: list[dict[str, Any]] = field(default_factory=list)
+    solved: dict[str, Model] = field(default_factory=dict)
     best: Trainer | None = None
     """The best trial so far, or the first while it runs."""
 
     def __post_init__(self) -> None:
         self.epoch = updates_an_epoch(self.n_rows, self.recipe.batch_size)
         self.update_work = self.recipe.work_of_update(self.rows.n_units)
-        by_size = _LEAST_WORK * max(1, self.n_rows * self.rows.n_units / _CELLS_FOR_LEAST_WORK) ** 2
+        self.work_by_size = _LEAST_WORK * max(1, self.n_rows * self.rows.n_units / _CELLS_FOR_LEAST_WORK) ** 2
         self.least_work = self.update_work * max(_LEAST_UPDATES, _LEAST_EPOCHS * self.epoch)
-        self.budget = max(min(by_size, _MOST_WORK), self.least_work)
+        self.budget = max(min(self.work_by_size, _MOST_WORK), self.least_work)
         if self.recipe.max_time:
             self.budget = self.recipe.max_time * self.engine.threads * 5e8
 
@@ -114,26 +115,38 @@ class Policy:
         length_is_free, affordable = is_auto(self.settings["n_iter"]), self.budget / self.update_work
         safe = _SAFE_EPOCHS * self.epoch
         is_worth_it = length_is_free and len(self.rows) == self.n_rows and affordable > min(safe, _UPDATES_WORTH_TRIALS)
-        if (is_worth_it if is_auto(early_stopping) else early_stopping) and len(self.rows) >= _LEAST_ROWS_FOR_TRIALS:
+        has_rows = len(self.rows) >= _LEAST_ROWS_FOR_TRIALS
+        if (is_worth_it if is_auto(early_stopping) else early_stopping) and has_rows:
             if not recipe.max_time:
-                self.budget = max(min(self.budget, _MOST_WORK_WITH_TRIALS), self.least_work)
-            updates = np.clip(self.budget / self.update_work / 20, 200, max(safe, 1000))
-            yield from self._climb(Candidate(recipe, min(round(updates), recipe.n_iter * self.epoch)))
-        elif length_is_free and not (recipe.max_time and affordable < safe):
-            # Unwatched, only data with many rows for its width may be gone over many times.
-            patient = _LEAST_UPDATES * min(1.0, self.n_rows / self.rows.n_units / 1.5) ** 2
-            updates = max(safe, min(patient, _LEAST_UPDATES * self.n_rows / 20))
-            updates = updates if recipe.max_time else min(updates, affordable)
-            self.recipe = self._lasting(Candidate(recipe, round(updates)))
+                wanted = _UPDATES_WANTED_WITH_TRIALS * self.update_work
+                most = np.clip(wanted, _USUAL_WORK_WITH_TRIALS, _MOST_WORK_WITH_TRIALS)
+                self.budget = max(min(self.work_by_size, most), self.least_work)
+            best = yield from self._climb(self._first_candidate(), tunes=True)
+            self.recipe = self._lasting(best)
+        else:
+            if length_is_free and not (recipe.max_time and affordable < safe):
+                # Unwatched, only data with many rows for its width may be gone over many times.
+                patient = _LEAST_UPDATES * min(1.0, self.n_rows / self.rows.n_units / 1.5) ** 2
+                updates = max(safe, min(patient, _LEAST_UPDATES * self.n_rows / 20))
+                updates = updates if recipe.max_time else min(updates, affordable)
+                self.recipe = self._lasting(Candidate(recipe, round(updates)))
+            is_long = self.recipe.n_iter * self.epoch >= LEAST_UPDATES
+            if early_stopping and has_rows and is_long and may_solve(self.settings, recipe):
+                self.recipe = (yield from self._climb(self._first_candidate(), tunes=False)).recipe
         if recipe.max_time:
             share = _SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time
             self.recipe = replace(self.recipe, time_share=max(share, 0.1))
 
     def begin_final(self) -> Training:
-        training = self.begin(self.recipe, self.rows)
-        if self.best:
-            fall_back_on(self.best.training, training)
-        return training
+        return self._begin(self.recipe, self.rows)
+
+    def _begin(self, recipe: Recipe, rows: Rows) -> Training:
+        return replace(self.starter, model=self.solved.get(recipe.start, self.starter.model)).begin(recipe, rows)
+
+    def _first_candidate(self) -> Candidate:
+        most = max(_SAFE_EPOCHS * self.epoch, 1000)
+        updates = np.clip(_FIRST_TRIAL_SHARE * self.budget / self.update_work, LEAST_UPDATES, most)
+        return Candidate(self.recipe, min(round(updates), self.recipe.n_iter * self.epoch))
 
     def _lasting(self, candidate: Candidate) -> Recipe:
         n_iter = max(1, round(candidate.updates / self.epoch))
@@ -142,27 +155,33 @@ class Policy:
     def _seconds_left(self) -> float:
         return float(self.settings["max_time"] - (self.engine.ranks.now() - self.began))
 
-    def _can_afford(self, trial: Candidate, best: Candidate) -> bool:
-        """Whether there would still be enough for the final run."""
-        work = ((1 + _JUDGING_SHARE) * trial.updates + max(trial.updates, best.updates)) * self.update_work
+    def _updates_left(self) -> float:
         if self.recipe.max_time:
-            return work * (self.engine.ranks.now() - self.began) / self.spent < self._seconds_left()
-        return self.spent + work <= self.budget
+            return self._seconds_left() * self.spent / (self.engine.ranks.now() - self.began) / self.update_work
+        return (self.budget - self.spent) / self.update_work
 
     def _split(self) -> tuple[Rows, Rows]:
         rows = self.rows
         most = _MOST_HELD_OUT_WITH_GAPS if rows.has_gaps else _MOST_HELD_OUT
         n_held = int(min(max(_HELD_OUT_SHARE * len(rows), _LEAST_HELD_OUT), most, len(rows) / 4))
-        held, seen = np.split(generator(self.key, "held out").permutation(len(rows)), [n_held])
+        held, seen = np.split(generator(self.starter.key, "held out").permutation(len(rows)), [n_held])
         return rows.subset(np.sort(seen)), rows.subset(np.sort(held))
 
-    def _climb(self, best: Candidate) -> Iterator[None]:
-        """Keep a change if it helps the held-out rows, until none does or the work runs out."""
+    def _climb(self, best: Candidate, tunes: bool) -> Generator[None, None, Candidate]:
+        """Try each start. If it `tunes`, keep a change that helps the held-out rows, until none does or work runs out.
+
+        While longer has always been better, the final run is to be longer still.
+        """
         seen, held_out = self._split()
+        starts = [best, *self._solved_candidates(best, seen)]
+        if not tunes and len(starts) == 1:
+            return best
         verdict: Verdict | None = None
-        queue, tried = [best], list[Candidate]()
-        while queue:
-            if (candidate := queue.pop(0)) in tried or (tried and not self._can_afford(candidate, best)):
+        moves, tried, growth = list[Candidate](), list[Candidate](), 1
+        while starts or moves:
+            is_start, candidate = bool(starts), (starts or moves).pop(0)
+            needed = (1 + _JUDGING_SHARE) * candidate.updates + max(candidate.updates, growth * best.updates)
+            if not is_start and (any(_alike(candidate, each) for each in tried) or needed > self._updates_left()):
                 continue
             tried.append(candidate)
             trainer = self._trainer(candidate, seen)
@@ -175,17 +194,37 @@ class Policy:
                     raise
                 continue
             found = self._close(trainer, seen, held_out)
-            margin = _LEAST_GAIN + found.standard_error / 2
-            if verdict is None or found.held_out > verdict.held_out + margin:
-                queue = self._neighbours(candidate, found, best, trainer.training)
+            is_better = verdict is None or found.held_out > verdict.held_out + _LEAST_GAIN + found.standard_error / 2
+            if candidate.updates > best.updates:
+                growth = _LENGTH_FACTOR if is_better and not self._overfits(found) else 1
+            if is_better:
                 best, verdict, self.best = candidate, found, trainer
-        self.recipe = self._lasting(best)
+                moves = self._neighbours(best, found) if tunes else []
+        return best._replace(updates=int(np.clip(self._updates_left(), best.updates, growth * best.updates)))
+
+    def _solved_candidates(self, first: Candidate, seen: Rows) -> Iterator[Candidate]:
+        """A step's effect on the energy grows as σ shrinks, so the rates fall with it."""
+        settings, starter = self.settings, self.starter
+        if starter.model or not may_solve(settings, first.recipe):
+            return
+        plain = starter.begin(first.recipe, seen)
+        least_sigma = starter.encoding.least_sigma(settings["min_sigma"])
+        work = self.budget * (_JUDGING_SHARE if first.recipe.max_time else _SOLVING_SHARE)
+        limits = least_sigma, is_auto(settings["n_components"]), min(work, _MOST_WORK)
+        for name, model in solved_starts(plain.result(), seen, *limits, starter.key):
+            self.solved[name], sigma = model, math.exp(model.parameters[LOG_SIGMA].mean())
+            rates = {"learning_rate": _RATE_OVER_SIGMA * sigma, "sigma_learning_rate": _RATE_OVER_SIGMA * sigma / 2}
+            changes: dict[str, Any] = {
+                name: value for name, value in (rates | {"l1": 0.0}).items() if is_auto(settings[name])
+            }
+            changes |= {"n_components": model.hidden.size, "chain_lifetime": _LIFETIME_WHEN_SOLVED}
+            yield first._replace(recipe=replace(first.recipe, start=name, **changes))
 
     def _trainer(self, candidate: Candidate, seen: Rows) -> Trainer:
         recipe, updates = candidate
-        rows = seen.sample(updates * recipe.batch_size, self.key)
+        rows = seen.sample(updates * recipe.batch_size, self.starter.key)
         n_iter = max(1, round(updates / updates_an_epoch(len(rows), recipe.batch_size)))
-        return Trainer(self.begin(replace(recipe, n_iter=n_iter, max_time=None), rows), rows, self.engine)
+        return Trainer(self._begin(replace(recipe, n_iter=n_iter, max_time=None), rows), rows, self.engine)
 
     def _close(self, trainer: Trainer, seen: Rows, held_out: Rows) -> Verdict:
         training = trainer.training
@@ -193,49 +232,35 @@ class Policy:
         self.spent += MAPPING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
         settings = {name: getattr(training.recipe, name) for name in _RECORDED}
-        settings |= {"restarts_at_batch": training.modes.restarts_at_batch, "updates": training.clock.updates}
-        self.trials.append(settings | verdict._asdict())
+        self.trials.append(settings | {"updates": training.clock.updates} | verdict._asdict())
         return verdict
 
-    def _neighbours(self, best: Candidate, verdict: Verdict, before: Candidate, training: Training) -> list[Candidate]:
+    def _overfits(self, verdict: Verdict) -> bool:
+        return verdict.training - verdict.held_out > _OVERFIT_A_COLUMN * len(self.starter.encoding.layer.first_units)
+
+    def _neighbours(self, best: Candidate, verdict: Verdict) -> list[Candidate]:
         """The changes worth trying, the most promising first."""
-        (recipe, updates), n_columns = best, len(training.learner.model.visible.first_units)
+        recipe, updates = best
 
         def scaled(name: str, factor: float) -> Recipe | None:
             value = getattr(recipe, name)
-            return replace(recipe, **{name: value * factor}) if is_auto(self.settings[name]) and value else None
+            is_free = is_auto(self.settings.get(name, "auto"))
+            return replace(recipe, **{name: value * factor}) if is_free and value else None
 
-        longer, shorter = min(updates * _FACTOR, self.recipe.n_iter * self.epoch), updates // _FACTOR
+        longer, shorter = min(updates * _LENGTH_FACTOR, self.recipe.n_iter * self.epoch), updates // _LENGTH_FACTOR
         firmer, looser = scaled("l1", _FACTOR), scaled("l1", 1 / _FACTOR)
         faster, slower = scaled("learning_rate", _FACTOR), scaled("learning_rate", 1 / _FACTOR)
-        if verdict.training - verdict.held_out > _OVERFIT_A_COLUMN * n_columns:
+        if self._overfits(verdict):
             moves = [(firmer, updates), (firmer, longer), (recipe, shorter), (recipe, longer), (slower, updates)]
         else:
-            moves = [(recipe, longer), (faster, updates), (firmer, updates), (looser, updates), (slower, updates)]
+            moves = [(recipe, longer), (firmer, updates), (faster, updates), (looser, updates), (slower, updates)]
             moves.append((recipe, shorter))
-        if training.modes.restarts_at_batch and recipe.chain_lifetime:
-            moves.insert(1, (replace(recipe, restarting_lag=math.inf), updates))
-        elif verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME and recipe.restarting_lag < math.inf:
+        moves.append((scaled("whitening", 0), updates))
+        if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
-        if len(self.trials) == 1 and self._may_start_narrow(training):
-            moves.insert(0, (replace(recipe, **_NARROW_START), updates))
-        found = [Candidate(moved, length) for moved, length in moves if moved and length >= 30]
-        return [candidate for candidate in found if not _alike(candidate, before)]
-
-    def _may_start_narrow(self, training: Training) -> bool:
-        """It takes Gaussian columns alone, and many hidden units for each."""
-        settings, layer = self.settings, training.learner.model.visible
-        is_free = all(is_auto(settings.get(name, "auto")) for name in ("method", "optimizer", *_NARROW_START))
-        has_units = settings["hidden"] == "bernoulli" and self.recipe.learn_sigma and not self.recipe.sparsity_target
-        is_wide = self.recipe.n_components >= _UNITS_A_NARROW_COLUMN * layer.size
-        is_unbound = self.recipe.fit_intercept and settings["mask"] is None
-        return is_free and has_units and is_wide and is_unbound and len(layer.blocks) == 1
+        return [Candidate(moved, length) for moved, length in moves if moved and length >= 30]
 
 
 def _alike(one: Candidate, other: Candidate) -> bool:
-    """Multiplying and dividing by the factor need not give back the same number."""
-    numbers = [
-        (updates, np.mean(recipe.learning_rate), recipe.l1, recipe.chain_lifetime, recipe.restarting_lag)
-        for recipe, updates in (one, other)
-    ]
-    return all(math.isclose(*pair, rel_tol=0.05) for pair in zip(*numbers, strict=True))
+    """Dividing the updates by the factor and multiplying them again need not give back the same number."""
+    return one.recipe == other.recipe and math.isclose(one.updates, other.updates, rel_tol=0.05)

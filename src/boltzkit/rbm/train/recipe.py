@@ -45,11 +45,13 @@ class Recipe:
     l1_squared: float = 0.0
     whitening: float = 0.0
     """Its strength; see `damped_axes`."""
-    first_sigma: float = 1.0
+    first_activity: float | None = None
+    """The share of two-valued hidden units that are on at first; by default their type's own."""
+    start: str = "independent"
+    """Or the name of a solved model."""
     discriminative_weight: float = 0.0
     chain_lifetime: int = 0
     balancing: bool = False
-    restarting_lag: float = 2.0
     max_time: float | None = None
     time_share: float = 1.0
     """The part of `max_time` that is left for this run."""

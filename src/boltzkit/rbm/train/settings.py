@@ -9,15 +9,18 @@ import numpy as np
 from boltzkit.compute.arrays import dense
 from boltzkit.compute.checks import AUTO, COUNT, FLAG, NONE, NOT_NEGATIVE, POSITIVE, SHARE, Check, one_of, real, whole
 from boltzkit.compute.product import PANEL, round_up
+from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.parameters import RBMParameters
 from boltzkit.rbm.train.recipe import DECAYS, UNLIMITED_EPOCHS, Recipe, Schedule
 from boltzkit.rbm.units import UNIT_TYPES, Layer
 
-METHODS = ("pcd", "cd", "gibbs", "tempering")
+METHODS = ("pcd", "cd", "gibbs", "tempering", "trajectory")
 MOST_WEIGHTS = 1_000_000_000
 _BATCH = 100
 _CHAIN_LIFETIME = 200
-_WHITENING = 0.5
+_WHITENING, _WHITENED_RATE_FACTOR = 0.5, 2
+_L1_OVER_NOISE, _USUAL_SPREAD, _LEAST_ACTIVITY = 0.1, 0.35, 0.15
+_CELLS_MEASURED, _LEAST_ROWS_MEASURED = 500_000, 100
 _ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
 _MOST_UNBOUNDED_FACTOR = 0.4  # between continuous layers, faster steps outrun the bound on the weights
 _FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
@@ -93,8 +96,8 @@ def _checked_mask(given: Any, n_components: Any) -> np.ndarray:
     return mask.astype(bool)
 
 
-def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streaming: bool) -> Recipe:
-    """Fill in each "auto" from the data's shape. The policy may then change the length, L1, method and rate."""
+def first_recipe(settings: dict[str, Any], visible: Layer, rows: Rows, n_rows: int, streaming: bool) -> Recipe:
+    """Fill in each "auto" from the data, of which `rows` may be a sample. The policy may then change some."""
 
     def given(name: str, automatic: Any) -> Any:
         return automatic if is_auto(settings[name]) else settings[name]
@@ -113,10 +116,17 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
     is_adam, inertia = optimizer == "adam", 1 / (1 - _peak(settings["momentum"]))
     rate = _ADAM_RATE if is_adam else _SGD_RATE / inertia / math.sqrt(1 + discriminative_weight)
     rate *= _rate_factor(visible, settings["hidden"], n_components, batch_size, is_adam)
+    whitening = _WHITENING if is_adam and not streaming and _may_whiten(settings) else 0.0
+    spread, span = _spread_and_span(visible, rows) if is_adam and not streaming else (_USUAL_SPREAD, 1.0)
+    rate *= _WHITENED_RATE_FACTOR / span if whitening and visible.is_discrete else 1
     learning_rate = given("learning_rate", rate)
     bearable_gain = _MOST_SPARSITY_GAIN if is_adam else 1 / max(_peak(learning_rate) * inertia, 1 / _MOST_SPARSITY_GAIN)
     decay = "none" if isinstance(learning_rate, list) else "inverse_sqrt" if streaming else "linear"
-    l1 = float(f"{0.04 / math.sqrt(max(n_rows, 400)):.2g}") if is_adam and not streaming else 0.0
+    l1 = (
+        float(f"{_L1_OVER_NOISE * spread * span / math.sqrt(max(n_rows, 400)):.2g}")
+        if is_adam and not streaming
+        else 0.0
+    )
     is_textbook = not (is_auto(settings["method"]) or (is_auto(settings["learning_rate"]) and not streaming))
     return Recipe(
         n_components=n_components,
@@ -134,7 +144,8 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         weight_decay=settings["weight_decay"],
         l1=given("l1", l1),
         l1_squared=given("l1_squared", 0.0),
-        whitening=_WHITENING if is_adam and not streaming and _may_whiten(settings) else 0.0,
+        whitening=whitening,
+        first_activity=max(0.5 - math.sqrt(max(0.25 - spread**2, 0)), _LEAST_ACTIVITY),
         fit_intercept=settings["fit_intercept"],
         sparsity_target=settings["sparsity_target"],
         sparsity_cost=given("sparsity_cost", 4.0),
@@ -143,10 +154,24 @@ def first_recipe(settings: dict[str, Any], visible: Layer, n_rows: int, streamin
         sigma_learning_rate=given("sigma_learning_rate", _SIGMA_RATE / (1 if is_adam else inertia)),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
-        balancing=settings["fit_intercept"] and not is_textbook,  # it moves the biases
-        restarting_lag=0.0 if streaming else Recipe.restarting_lag,
+        balancing=settings["fit_intercept"] and not is_textbook and method != "trajectory",  # it moves the biases
         max_time=None if streaming else settings["max_time"],
     )
+
+
+def _spread_and_span(visible: Layer, rows: Rows) -> tuple[float, float]:
+    """The typical deviation of a discrete unit, if it were a bit, and how far apart its values really are.
+
+    The sampling noise that L1 is to remove grows with both. Hidden units start as uncertain as these bits.
+    """
+    spans = np.concatenate([np.full(block.size, np.ptp(block.values or [0])) for block in visible.blocks])
+    if not spans.any():
+        return _USUAL_SPREAD, 1.0
+    units = rows.sample(max(_CELLS_MEASURED // rows.n_units, _LEAST_ROWS_MEASURED), 0).take(slice(None))
+    variances = np.ma.masked_invalid(np.array(units[:, spans > 0], np.float32, order="C")).var(0).filled(0)
+    # Rounded, lest the last digit of a sum decide the settings.
+    spread = round(math.sqrt(np.mean(variances / spans[spans > 0] ** 2)), 2)
+    return max(spread, 0.01), math.sqrt(np.mean(spans[spans > 0] ** 2))
 
 
 def _may_whiten(settings: dict[str, Any]) -> bool:
@@ -174,7 +199,7 @@ def _rate_factor(visible: Layer, hidden: str, n_hidden: int, batch_size: int, is
 
 def _sampler_settings(settings: dict[str, Any], method: str, batch_size: int) -> dict[str, Any]:
     """`k` and `n_chains` for a method."""
-    automatic = {"pcd": (4, 100), "cd": (10, batch_size), "gibbs": (100, 50), "tempering": (1, 48)}[method]
+    automatic = {"cd": (10, batch_size), "gibbs": (100, 50), "tempering": (1, 48)}.get(method, (4, 100))
     return {
         name: value if is_auto(settings[name]) else settings[name]
         for name, value in zip(("k", "n_chains"), automatic, strict=True)
@@ -190,6 +215,8 @@ def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streami
     kept = {name: getattr(old, name) for name in (*automatic, "time_share")}
     if kept.get("method", fresh.method) != old.method:
         kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}
+    if not fresh.whitening:
+        kept.pop("whitening", None)
     if old.optimizer != fresh.optimizer:
         kept = {name: value for name, value in kept.items() if "learning_rate" not in name and name != "optimizer"}
     recipe = replace(fresh, **kept)

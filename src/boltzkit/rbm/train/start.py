@@ -12,14 +12,13 @@ from boltzkit.rbm.backend.update import Learner
 from boltzkit.rbm.data.encoding import Encoding
 from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.fitted import Fitted
-from boltzkit.rbm.model import LOG_SIGMA, Base, Model
+from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.settings import resumed_recipe
 from boltzkit.rbm.train.state import Record, Training
 from boltzkit.rbm.units import UNIT_TYPES, Layer
 
 _WEIGHT_SPREAD = 0.01
-_PLATEAU = 2.2  # its half-width, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def first_learner(
     offset, weights = rows.means(), _small_weights(visible, hidden, key)
     if mask is not None:
         weights[mask == 0] = 0
-    activity = np.full(hidden.size, recipe.sparsity_target or hidden.blocks[0].first_mean)
+    activity = np.full(hidden.size, recipe.sparsity_target or _first_mean(hidden, recipe.first_activity))
     base = Base(visible.field_for_mean(offset, rows.effective_size), hidden.field_for_mean(activity, 1e6))
     offset, activity = (array.astype(np.float32) for array in (offset, activity))
     with serial_blas():
@@ -96,8 +95,6 @@ def first_learner(
     }
     learner = Learner.of(model, floors, offset, mask)
     learner.activity[:] = activity if recipe.fit_intercept else hidden.mean(model.hidden_bias)
-    if recipe.first_sigma < 1:
-        _make_plateau(learner, recipe.first_sigma, generator(key, "plateau"))
     for name, own in learner.model.own.items():
         np.maximum(own.array, learner.floors[name], out=own.array)
     return learner
@@ -112,16 +109,6 @@ def _small_weights(visible: Layer, hidden: Layer, key: int) -> np.ndarray:
     return weights
 
 
-def _make_plateau(learner: Learner, sigma: float, random: np.random.Generator) -> None:
-    """Narrow Gaussian units, whose curvature the hidden units' evenly spread steps cancel.
-
-    From a wide Gaussian, the gradient sees nothing of a ring or a curve. From a plateau it can carve them.
-    """
-    model, (width, count), reach = learner.model, learner.model.weights.shape, _PLATEAU / sigma
-    frames = np.linalg.qr(random.standard_normal((-(-count // width), width, width)))[0]
-    step = (1 - sigma**2) * 2 * reach * width / count
-    model.weights[:] = step * frames.reshape(-1, width)[:count].T
-    model.hidden_bias[:] = step * random.permutation(np.linspace(-reach, reach, count))
-    learner.activity[:] = model.hidden.mean(model.hidden_bias)
-    model.visible_bias[:] = -model.weights @ learner.activity
-    model.parameters[LOG_SIGMA][:] = math.log(sigma)
+def _first_mean(hidden: Layer, activity: float | None) -> float:
+    (block,) = hidden.blocks
+    return float(np.interp(activity, (0, 1), block.values)) if activity and len(block.values) == 2 else block.first_mean

@@ -15,6 +15,7 @@ from boltzkit.rbm.inference.ladder import first_ladder
 from boltzkit.rbm.model import Base, Model
 from boltzkit.rbm.train.modes.state import ModeState
 from boltzkit.rbm.train.recipe import Recipe
+from boltzkit.rbm.train.trajectory import Trajectory
 from boltzkit.rbm.train.whitening import damped_axes
 
 _ROWS_DIGESTED = 64
@@ -69,6 +70,17 @@ class Sparsity:
         self.gain = min(max(self.gain * math.exp(lasting - 0.04), 1), most_gain)
 
 
+@dataclass
+class Reservoir:
+    """A sample of a stream's rows, and the moments of its latest ones. It is the user's data, so it is never saved."""
+
+    units: np.ndarray
+    recent_mean: np.ndarray
+    recent_square: float = 0.0
+    n_seen: int = 0
+    has_gaps: bool = False
+
+
 class Record(NamedTuple):
     """What a model remembers of its training. Nothing here is particular to a row."""
 
@@ -107,12 +119,16 @@ class Training:
     averages: Averages = field(default_factory=Averages)
     sparsity: Sparsity = field(default_factory=Sparsity)
     modes: ModeState = field(default_factory=ModeState)
+    trajectory: Trajectory | None = None
+    """Owner: the step."""
+    reservoir: Reservoir | None = None
+    """Owner: `chunks`."""
     history: dict[str, list[float]] = field(default_factory=dict)
     """Owner: the monitor."""
     _updater: tuple[tuple[Engine, Rule], Updater] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_updater": None, "modes": replace(self.modes, reservoir=None)}
+        return {**self.__dict__, "_updater": None, "reservoir": None, "modes": replace(self.modes, lock=None)}
 
     @classmethod
     def begin(cls, recipe: Recipe, learner: Learner, rows: Rows, key: int) -> Training:
@@ -123,8 +139,6 @@ class Training:
     def updater(self, engine: Engine) -> Updater:
         """Making one may move the learner's arrays."""
         rule = self.recipe.rule()
-        if self.modes.restarts_at_batch and rule.chain_lifetime:
-            rule = rule._replace(chain_lifetime=1)
         if self._updater is None or self._updater[0] != (engine, rule):
             self._updater = (engine, rule), engine.updater(self.learner, rule, self.recipe.rungs)
         return self._updater[1]
@@ -137,7 +151,8 @@ class Training:
         """Take up a recipe, and make the chains and the optimiser's memory fit it."""
         learner, rule, clock = self.learner, recipe.rule(), self.clock
         if recipe != self.recipe:
-            self.recipe, self.averages, self.modes.reservoir, self._updater = recipe, Averages(), None, None
+            self.recipe, self.reservoir, self._updater = recipe, None, None
+            self._forget_the_way()
             clock.update_in_round, clock.progress = 0, clock.epoch / recipe.n_iter
         if len(learner.chains) != recipe.n_kept_chains or len(self.ladder) != recipe.rungs:
             fields = np.broadcast_to(self.base().hidden, (recipe.n_kept_chains, len(learner.activity)))
@@ -172,7 +187,7 @@ class Training:
             if not declaration.is_log_scale:  # a jump to the floor would be another model
                 np.minimum(learner.floors[name], array, out=learner.floors[name])
         self._apply_mask()
-        self.averages, self.modes.reservoir = Averages(), None
+        self._forget_the_way()
         if rows is not None:
             fields = model.hidden_field(
                 model.visible.states_of(np.nan_to_num(rows.sample(256, self.key).take(slice(None))))
@@ -181,16 +196,15 @@ class Training:
             starts = np.arange(len(learner.chains)) % len(fields)
             learner.chains[...] = model.hidden.sample(fields[starts], Random(self.key))
 
+    def _forget_the_way(self) -> None:
+        """Drop what holds only while the same updates carry on."""
+        self.averages, self.trajectory, self.modes.lock = Averages(), None, None
+
     def recall(self, record: Record) -> None:
         """Take an earlier run's place in its plan."""
         self.clock, self.seen, self.optimizer_born = replace(record.clock), replace(record.seen), record.clock.updates
         self.history = {name: list(values) for name, values in record.history.items()}
         self.learner.visible_offset[:] = record.unit_means
-
-    def replace_learner(self, learner: Learner) -> None:
-        self.learner, self._updater = learner, None
-        self.recipe = replace(self.recipe, n_components=learner.model.hidden.size)
-        self.replan(self.recipe)
 
     def shift(self, shifts: dict[str, np.ndarray]) -> None:
         for name, shift in shifts.items():

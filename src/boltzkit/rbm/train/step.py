@@ -17,6 +17,7 @@ from boltzkit.rbm.model import Base
 from boltzkit.rbm.train.feed import Batches
 from boltzkit.rbm.train.recipe import SWEEPS_TO_FORGET, at_epochs, betas_of
 from boltzkit.rbm.train.state import Training
+from boltzkit.rbm.train.trajectory import Trajectory
 
 _SWEEPS_TO_FILL_GAPS = 3
 _MOST_UNBOUNDED_NORM = 0.99
@@ -51,10 +52,14 @@ def step(
     """Make an update for each batch. `epochs` and `progress` say where in the plan each falls."""
     recipe, steps = training.recipe, training.clock.updates + np.arange(batches.size)
     batches = _with_gaps_drawn(training, engine, batches, gaps) if batches.rows.has_gaps else batches
+    if recipe.method == "trajectory" and not training.trajectory:
+        training.trajectory = Trajectory.begin(engine, training.learner, derive(training.key, "trajectory"))
     training.is_mid_step = True
     swaps = _update(training, engine, batches, _rates(training, epochs, progress, steps))
     _refuse_divergence(training, float((rates := at_epochs(recipe.learning_rate, epochs)).max()))
     _keep_normalisable(training)
+    if training.trajectory:
+        training.trajectory.follow(engine, training.learner, recipe.k, derive(training.key, "swaps", int(steps[0])))
     training.is_mid_step = False
     if recipe.sparsity_target:
         training.sparsity.press(training.learner.activity.mean(), recipe.sparsity_target, recipe.most_sparsity_gain)
@@ -74,6 +79,7 @@ def _rates(training: Training, epochs: np.ndarray, progress: np.ndarray, steps: 
     if recipe.optimizer == "adam":  # both of its bias corrections, and the scale of its first moment
         age = steps + 1 - training.optimizer_born
         decay = decay * (1 - momentum) / (1 - momentum**age) * np.sqrt(1 - SQUARE_DECAY**age)
+    decay = decay * (training.trajectory.rate_factor if training.trajectory else 1)
     rates = (decay * at_epochs(rate, epochs) for rate in (recipe.learning_rate, recipe.sigma_learning_rate))
     ramp = recipe.l1_ramp(progress, steps)
     return np.array([*rates, momentum, recipe.l1 * ramp, recipe.l1_squared * ramp]).T

@@ -40,7 +40,7 @@ class Supervisor:
                 for _ in () if resumed else policy.choose():
                     pause(policy.spent / policy.budget, f"trial {len(policy.trials) + 1}")
                 training = resumed or policy.begin_final()
-                self.final = Trainer(training, policy.rows, policy.engine, self.feed, policy.settings)
+                self.final = Trainer(training, policy.rows, policy.engine, self.feed, is_final=True)
                 for ends_round in self.final.run():
                     pause(training.clock.progress, _progress_words(training))
                     if ends_round and self.callback:

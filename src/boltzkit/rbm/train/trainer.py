@@ -8,6 +8,7 @@ import numpy as np
 
 from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.data.rows import Rows
+from boltzkit.rbm.train.chunks import take_in
 from boltzkit.rbm.train.feed import Feed, Shuffled, updates_an_epoch
 from boltzkit.rbm.train.modes.keeper import ModeKeeper
 from boltzkit.rbm.train.monitor import Monitor
@@ -22,8 +23,7 @@ _UPDATES_A_CAREFUL_STEP, _UPDATES_A_SPARSE_STEP = 8, 20
 class Trainer:
     """Advances a run over some rows, or over a feed of which they are a sample.
 
-    A final run comes with the user's settings. A trial has none, and keeps no history. An endless run takes its
-    rows as one chunk of a stream.
+    A trial is not final, and keeps no history. An endless run takes its rows as one chunk of a stream.
     """
 
     def __init__(
@@ -32,17 +32,16 @@ class Trainer:
         rows: Rows,
         engine: Engine,
         feed: Feed | None = None,
-        settings: dict[str, Any] | None = None,
+        is_final: bool = False,
     ) -> None:
-        self.training, self.engine = training, engine
+        self.training, self.engine, n_draws, kept = training, engine, len(rows), None
+        if training.recipe.is_endless:
+            rows, n_draws, kept = take_in(training, rows)
         self.gaps = Gaps(training, rows) if rows.has_gaps else None
         context = Context(training, self.gaps.rows if self.gaps else rows, engine)
-        if is_chunk := training.recipe.is_endless:
-            self.feed: Feed = Shuffled(context.rows, training.draws_for(rows))
-            self.keeper = ModeKeeper.for_chunk(context, self.feed.n_draws)
-        else:
-            self.feed, self.keeper = feed or Shuffled(context.rows, len(rows)), ModeKeeper(context, settings)
-        self.monitor = Monitor(context, self.feed.n_draws) if settings or is_chunk else None
+        self.feed = feed or Shuffled(context.rows, n_draws)
+        self.keeper = ModeKeeper(context if kept is None else context._replace(rows=kept), is_final)
+        self.monitor = Monitor(context, self.feed.n_draws) if is_final or training.recipe.is_endless else None
 
     def run(self) -> Iterator[bool]:
         """Pause after each step, and say whether it ended a round.
@@ -91,7 +90,7 @@ class Trainer:
 
     def _updates_a_step(self) -> int:
         recipe, model = self.training.recipe, self.training.learner.model
-        if self.gaps or model.unbounded_weights.size:
+        if self.gaps or model.unbounded_weights.size or recipe.method == "trajectory":
             return _UPDATES_A_CAREFUL_STEP
         if not self.engine.device.is_numpy:  # the host is not consulted inside a round
             return 2**40

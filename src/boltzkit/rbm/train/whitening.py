@@ -6,7 +6,7 @@ from sklearn.utils.extmath import randomized_svd
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.data.rows import Rows
 
-_RANK = 32
+RANK = 32
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 2_000_000, 100, 2000
 
 
@@ -16,7 +16,7 @@ def damped_axes(rows: Rows, means: np.ndarray, strength: float, key: int) -> np.
     Only the strongest principal axes are damped: all others are taken to be as strong as the next one.
     """
     sample = rows.sample(int(np.clip(_CELLS // rows.n_units, _LEAST_ROWS, _MOST_ROWS)), key)
-    rank = min(_RANK, rows.n_units - 1, len(sample) - 1)
+    rank = min(RANK, rows.n_units - 1, len(sample) - 1)
     if not (strength and rank):
         return None
     centred = np.nan_to_num(np.asarray(sample.take(slice(None)) - means.astype(np.float32), np.float32, order="C"))

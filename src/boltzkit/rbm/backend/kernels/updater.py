@@ -34,7 +34,14 @@ from boltzkit.rbm.backend.kernels.learn import (
     weigh_own,
 )
 from boltzkit.rbm.backend.kernels.sweep import redraw, sweep
-from boltzkit.rbm.backend.kernels.whiten import OF_BIAS, OF_OFFSET, find_correction, new_whitener, project, project_gradient
+from boltzkit.rbm.backend.kernels.whiten import (
+    OF_BIAS,
+    OF_OFFSET,
+    find_correction,
+    new_whitener,
+    project,
+    project_gradient,
+)
 from boltzkit.rbm.backend.update import Average, Learner, Rule, Run
 
 _SAMPLE, _WEIGH, _LEARN, _FINISH = range(4)

@@ -1,56 +1,106 @@
-"""All that the rest of training knows of the remedies for far-apart modes."""
+"""When the modes are weighed: at the end of a plan, and now and then in a stream, which has no end."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from boltzkit.compute.random import derive
+from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.train.modes.anchors import drop_anchors
-from boltzkit.rbm.train.modes.balance import UPDATES_A_WATCHED_RUN, balance_if_due, is_watched
-from boltzkit.rbm.train.modes.rebuild import rebuild_if_due
-from boltzkit.rbm.train.modes.reservoir import keep_some
-from boltzkit.rbm.train.modes.slow_modes import reweigh_slow_modes_if_due
-from boltzkit.rbm.train.state import Context, Training
+from boltzkit.rbm.train.modes.share_lock import ShareLock
+from boltzkit.rbm.train.modes.weighing import Weighing, weigh_far_modes, weigh_slow_modes
+from boltzkit.rbm.train.state import Context
 
+LEAST_UPDATES = 200  # sooner, no modes have parted
+_SHARE, _SHARE_FOR_SLOW_MODES, _SHARE_IN_TIMED_RUNS = 0.02, 0.3, 0.02  # of the work of training, a round
+_MOST_ROUNDS = 8
+_STRIDES = (1, 2 / 3, 1 / 2, 2 / 5)  # of each round's correction: shrinking strides average the annealing's noise
+_GAIN_WORTH_A_ROUND, _CLEARLY_BETTER = 0.02, 0.5
+_UPDATES_A_HELD_STEP, _FIRST_LOOK, _LOOKS_WHEN_PARTED = 50, 60, 30
 _LEAST_ROWS_KEPT = 64
 
 
 @dataclass
 class ModeKeeper:
-    """Only a final run, which comes with the user's settings, gets the costly remedies at its end."""
+    """All that the rest of training knows of modes. Only a final run gets the costly weighing of slow ones."""
 
     context: Context
-    settings: dict[str, Any] | None = None
-    has_rows: bool = True
-
-    @classmethod
-    def for_chunk(cls, chunk: Context, n_draws: int) -> ModeKeeper:
-        """It takes its rows from the whole stream, and waits for some after a model is loaded."""
-        training, kept = chunk.training, keep_some(chunk.training, chunk.rows, n_draws)
-        least = 1 if training.modes.anchors is None else min(_LEAST_ROWS_KEPT, training.seen.streamed_rows)
-        return cls(chunk._replace(rows=kept), has_rows=len(kept) >= least)
+    is_final: bool = False
 
     @property
     def most_updates_between_calls(self) -> float:
-        return UPDATES_A_WATCHED_RUN if is_watched(self.context.training) else math.inf
+        recipe = self.context.training.recipe
+        return _UPDATES_A_HELD_STEP if recipe.balancing and recipe.is_endless else math.inf
+
+    @property
+    def _has_rows(self) -> bool:
+        """A stream that was loaded from a file must gather some again."""
+        training = self.context.training
+        is_gathering = training.recipe.is_endless and training.modes.anchors is not None
+        return len(self.context.rows) >= (min(_LEAST_ROWS_KEPT, training.seen.streamed_rows) if is_gathering else 1)
 
     def after_updates(self) -> None:
         training = self.context.training
-        if (reservoir := training.modes.reservoir) and reservoir.lock:
-            training.shift(reservoir.lock.correction(training.learner.model))
-        if self.has_rows:
-            balance_if_due(self.context)
-        if self.settings:
-            reweigh_slow_modes_if_due(self.context)
-            rebuild_if_due(self.context, self.settings)
+        # Modes of a model with continuous units on both layers are not held apart by saturated units.
+        if not training.recipe.balancing or training.learner.model.unbounded_weights.size:
+            return
+        if training.recipe.is_endless:
+            self._hold_shares()
+        elif training.finished and training.clock.updates >= LEAST_UPDATES:
+            self._settle_far_modes()
+            if self.is_final:
+                self._settle_slow_modes()
 
     def renew_anchors(self) -> np.ndarray | None:
         """Hidden states in each of the present model's modes. They began at rows of the data."""
-        return drop_anchors(self.context) if self.has_rows else self.context.training.modes.anchors
+        return drop_anchors(self.context) if self._has_rows else self.context.training.modes.anchors
 
+    def _key(self, *names: str | int) -> int:
+        return derive(self.context.training.key, "weighing", self.context.training.clock.updates, *names)
 
-def fall_back_on(trial: Training, final: Training) -> None:
-    """Where modes part, a run can end far worse than its trial did."""
-    if trial.modes.last_score < math.inf:
-        final.modes.note_score(trial.modes.last_score, trial.outcome(), may_keep=True)
+    def _sweeps(self, share: float) -> float:
+        return share * self.context.training.work / sweep_cost(self.context.training.learner.model)
+
+    def _settle_far_modes(self) -> None:
+        """A correction can raise a new mode, so those that came to no good are taken back."""
+        training, rounds = self.context.training, list[Weighing]()
+        for turn in range(_MOST_ROUNDS):
+            if not (found := weigh_far_modes(self.context, self._sweeps(_SHARE), self._key(turn), bool(rounds))):
+                break
+            rounds.append(found)
+            training.shift(found.correction())
+            if found.lag < _GAIN_WORTH_A_ROUND:
+                break
+        training.modes.lag = max((each.lag for each in rounds), default=0.0)
+        best = max((each for each in rounds if each.is_sharp), key=lambda each: each.score, default=None)
+        if best and (rounds[-1].lag >= _GAIN_WORTH_A_ROUND or best.score > rounds[-1].score + _CLEARLY_BETTER):
+            now = training.outcome()
+            training.shift({name: array - now[name] for name, array in best.model.parameters.items()})
+
+    def _settle_slow_modes(self) -> None:
+        training = self.context.training
+        sweeps = self._sweeps(_SHARE_IN_TIMED_RUNS if training.recipe.max_time else _SHARE_FOR_SLOW_MODES)
+        for turn, stride in enumerate(_STRIDES):
+            if not (found := weigh_slow_modes(self.context, sweeps, self._key("slow", turn))):
+                break
+            training.shift({name: stride * part for name, part in found.correction(moves_weights=False).items()})
+            if found.lag < _GAIN_WORTH_A_ROUND:
+                break
+
+    def _hold_shares(self) -> None:
+        training, state, updates = (
+            self.context.training,
+            self.context.training.modes,
+            self.context.training.clock.updates,
+        )
+        if state.lock:
+            training.shift(state.lock.correction(training.learner.model))
+        if updates < max(state.next_look, _FIRST_LOOK) or not self._has_rows:
+            return
+        state.lock, state.next_look = None, updates + updates // 2
+        if found := weigh_far_modes(self.context, 0, self._key()):
+            training.shift(found.correction())
+            if found.is_sharp:
+                state.next_look = updates + max(_UPDATES_A_HELD_STEP, updates // _LOOKS_WHEN_PARTED)
+                state.lock = ShareLock.of(training.learner.model, found.units, found.homes)

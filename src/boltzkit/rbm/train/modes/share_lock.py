@@ -19,7 +19,9 @@ class ShareLock:
     levels: np.ndarray = field(init=False)
 
     @classmethod
-    def of(cls, model: Model, units: np.ndarray, homes: np.ndarray) -> ShareLock:
+    def of(cls, model: Model, units: np.ndarray, homes: np.ndarray) -> ShareLock | None:
+        if not np.ptp(homes):
+            return None
         chosen = np.concatenate([np.flatnonzero(homes == home)[:_ROWS_A_MODE] for home in np.unique(homes)])
         members = homes[chosen] == np.unique(homes)[:, None]
         shares = members / members.sum(1, keepdims=True)

@@ -31,11 +31,14 @@ class Clusterer:
         self.weights = weights / weights.sum()
         self.squares, self.n_rows = self.weights @ units**2, 1 / np.sum(self.weights**2)
 
-    def best(self, sigma: np.ndarray, most: int) -> Clusters | None:
-        """None if one cluster is best, or ever more are, as where data is a continuum. `sigma` is a first guess."""
-        points, count = self.units / sigma, min(_FIRST_CLUSTERS, len(self.units) // 4)
-        means = k_means(points, far_apart(points, [0], count)) * sigma
-        levels = list(self._merged(*self._regrouped(means, sigma)))[::-1]
+    def best(self, most: int) -> Clusters | None:
+        """None if one cluster is best, or ever more are, as where data is a continuum."""
+        count, sigma = min(_FIRST_CLUSTERS, len(self.units) // 4), np.ones(self.layer.size)
+        for _ in range(2):  # the first time only tells which columns are the narrow ones
+            points = self.units / sigma
+            shares, means = self._regrouped(k_means(points, far_apart(points, [0], count)) * sigma, sigma)
+            sigma = self._sigma(shares, means)
+        levels = list(self._merged(shares, means))[::-1]
         scores = [found.score if self._are_apart(found := self._describe(*level)) else -np.inf for level in levels]
         if not 0 < np.argmax(scores) < count / 2:
             return None

@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from boltzkit.compute.arrays import logsumexp, softplus
 from boltzkit.compute.random import generator
 from boltzkit.rbm.model import Model
-from boltzkit.rbm.train.modes.clusters import Clusters
+from boltzkit.rbm.train.starts.clusters import Clusters
 from boltzkit.rbm.units import Bernoulli, Layer
 
 _DIRECTIONS, _SEARCHERS, _SEARCHES_TO_PASS = 1000, 200, 6
