@@ -17,13 +17,13 @@ from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.inference.likelihood import label_log_probabilities, log_masses
 from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS, map_modes
 from boltzkit.rbm.inference.partition import annealed_log_partition, exact_log_partition
-from boltzkit.rbm.model import LOG_SIGMA, Model
+from boltzkit.rbm.model import Model
 from boltzkit.rbm.train.feed import updates_an_epoch
 from boltzkit.rbm.train.modes.keeper import LEAST_UPDATES
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.settings import is_auto
 from boltzkit.rbm.train.start import Starter
-from boltzkit.rbm.train.starts import may_solve, solved_starts
+from boltzkit.rbm.train.starts import may_solve, safe_rate, solved_starts
 from boltzkit.rbm.train.state import Training
 from boltzkit.rbm.train.step import DivergenceError
 from boltzkit.rbm.train.trainer import Trainer
@@ -43,7 +43,6 @@ _RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME, _LIFETIME_WHEN_SOLVED = 0.5, 3, 20
 _OVERFIT_A_COLUMN = 0.02
-_RATE_OVER_SIGMA = 0.02
 
 
 class Candidate(NamedTuple):
@@ -131,7 +130,7 @@ class Policy:
                 updates = updates if recipe.max_time else min(updates, affordable)
                 self.recipe = self._lasting(Candidate(recipe, round(updates)))
             is_long = self.recipe.n_iter * self.epoch >= LEAST_UPDATES
-            if early_stopping and has_rows and is_long and may_solve(self.settings, recipe):
+            if early_stopping and has_rows and is_long and self._may_solve:
                 self.recipe = (yield from self._climb(self._first_candidate(), tunes=False)).recipe
         if recipe.max_time:
             share = _SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time
@@ -173,11 +172,8 @@ class Policy:
         While longer has always been better, the final run is to be longer still.
         """
         seen, held_out = self._split()
-        starts = [best, *self._solved_candidates(best, seen)]
-        if not tunes and len(starts) == 1:
-            return best
         verdict: Verdict | None = None
-        moves, tried, growth = list[Candidate](), list[Candidate](), 1
+        starts, moves, tried, growth = [best], list[Candidate](), list[Candidate](), 1
         while starts or moves:
             is_start, candidate = bool(starts), (starts or moves).pop(0)
             needed = (1 + _JUDGING_SHARE) * candidate.updates + max(candidate.updates, growth * best.updates)
@@ -194,26 +190,35 @@ class Policy:
                     raise
                 continue
             found = self._close(trainer, seen, held_out)
-            is_better = verdict is None or found.held_out > verdict.held_out + _LEAST_GAIN + found.standard_error / 2
+            if verdict is None and self._may_solve:
+                starts += self._solved_candidates(best, trainer.context.rows)
+            gain, margin = (
+                found.held_out - (verdict.held_out if verdict else -math.inf),
+                _LEAST_GAIN + found.standard_error / 2,
+            )
             if candidate.updates > best.updates:
-                growth = _LENGTH_FACTOR if is_better and not self._overfits(found) else 1
-            if is_better:
+                is_safe = candidate.recipe.start not in self.solved and not self._overfits(found)
+                growth = _LENGTH_FACTOR if is_safe and gain > margin else 1
+                margin *= 1 if self._overfits(found) else -1  # few held-out rows may miss what a longer run gains
+            if verdict is None or gain > margin:
                 best, verdict, self.best = candidate, found, trainer
                 moves = self._neighbours(best, found) if tunes else []
         return best._replace(updates=int(np.clip(self._updates_left(), best.updates, growth * best.updates)))
 
+    @property
+    def _may_solve(self) -> bool:
+        return not self.starter.model and may_solve(self.settings, self.recipe)
+
     def _solved_candidates(self, first: Candidate, seen: Rows) -> Iterator[Candidate]:
-        """A step's effect on the energy grows as σ shrinks, so the rates fall with it."""
+        """From rows whose gaps are filled."""
         settings, starter = self.settings, self.starter
-        if starter.model or not may_solve(settings, first.recipe):
-            return
         plain = starter.begin(first.recipe, seen)
         least_sigma = starter.encoding.least_sigma(settings["min_sigma"])
         work = self.budget * (_JUDGING_SHARE if first.recipe.max_time else _SOLVING_SHARE)
         limits = least_sigma, is_auto(settings["n_components"]), min(work, _MOST_WORK)
         for name, model in solved_starts(plain.result(), seen, *limits, starter.key):
-            self.solved[name], sigma = model, math.exp(model.parameters[LOG_SIGMA].mean())
-            rates = {"learning_rate": _RATE_OVER_SIGMA * sigma, "sigma_learning_rate": _RATE_OVER_SIGMA * sigma / 2}
+            self.solved[name], rate = model, safe_rate(name, model, first.updates)
+            rates = {"learning_rate": rate, "sigma_learning_rate": rate / 3}
             changes: dict[str, Any] = {
                 name: value for name, value in (rates | {"l1": 0.0}).items() if is_auto(settings[name])
             }

@@ -38,7 +38,7 @@ class Trainer:
         if training.recipe.is_endless:
             rows, n_draws, kept = take_in(training, rows)
         self.gaps = Gaps(training, rows) if rows.has_gaps else None
-        context = Context(training, self.gaps.rows if self.gaps else rows, engine)
+        self.context = context = Context(training, self.gaps.rows if self.gaps else rows, engine)
         self.feed = feed or Shuffled(context.rows, n_draws)
         self.keeper = ModeKeeper(context if kept is None else context._replace(rows=kept), is_final)
         self.monitor = Monitor(context, self.feed.n_draws) if is_final or training.recipe.is_endless else None

@@ -18,6 +18,7 @@ from boltzkit.rbm.train.starts.staircases import normal_models
 from boltzkit.rbm.units import Bernoulli, Layer
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 1_000_000, 1000, 20_000
+_RATE = 0.005
 _WIDEST = 256  # of a hidden layer that grows to fit clusters
 
 
@@ -43,8 +44,15 @@ def solved_starts(
         narrow = layer.with_parameters({LOG_SIGMA: np.log(clusters.sigma[layer.continuous])}, "visible.")
         yield "clusters", _widened(embed(narrow, clusters, most_hidden, most_work, key), plain)
     if len(layer.blocks) == 1:
-        for name, model in normal_models(layer, units, weights, least_sigma, n_hidden):
+        for name, model in normal_models(layer, units, weights, least_sigma, n_hidden, key):
             yield name, _widened(model, plain)
+
+
+def safe_rate(name: str, model: Model, n_updates: int) -> float:
+    """Nothing pulls back the weights of far-apart clusters, so all the steps together may move them by about a nat."""
+    if name != "clusters":
+        return _RATE
+    return float(1 / np.sum(np.exp(-2 * model.parameters[LOG_SIGMA])) / np.sqrt(n_updates))
 
 
 def _widened(model: Model, plain: Model) -> Model:

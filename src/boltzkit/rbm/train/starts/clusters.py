@@ -10,7 +10,7 @@ from boltzkit.rbm.inference.mode_map import far_apart, k_means, nearest
 from boltzkit.rbm.units import Layer
 
 _FIRST_CLUSTERS, _REFINEMENTS = 96, 4
-_LEAST_DISTANCE = 4  # in σ; the halves of one Gaussian are 2.6 apart
+_LEAST_DISTANCE = 3  # in σ; the halves of one Gaussian are 2.6 apart
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,13 @@ Gaussian visible units alone have a variance of σ² every way. Along a wider ax
 one after another adds a staircase to the slope of the log-density, which cancels as much of its curvature as is wanted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 from scipy.optimize import brentq
 
+from boltzkit.compute.random import generator
 from boltzkit.rbm.model import LOG_SIGMA, Model
 from boltzkit.rbm.units import Bernoulli, Layer
 
@@ -20,7 +22,7 @@ _NARROWER = 4
 
 
 def normal_models(
-    layer: Layer, units: np.ndarray, weights: np.ndarray, least_sigma: np.ndarray, n_hidden: int
+    layer: Layer, units: np.ndarray, weights: np.ndarray, least_sigma: np.ndarray, n_hidden: int, key: int
 ) -> Iterator[tuple[str, Model]]:
     """One whose σ is each column's deviation given the others, or as near as the units allow.
 
@@ -38,14 +40,17 @@ def normal_models(
         ends = np.log(1e-9), np.log(variances[-1])
         return float(np.exp(brentq(lambda x: _lengths(variances / np.exp(x)).sum() / step - n_hidden, *ends) / 2))
 
-    factors = {"normal": max(affordable(_WIDEST_STEP), 1)}
-    if (narrow := max(affordable(_SMOOTH_STEP), np.max(least_sigma / own))) < 1 / _NARROWER:
-        factors["narrow"] = narrow
-    for name, factor in factors.items():
-        if (lengths := _lengths(variances / factor**2)).any():
-            edges = np.r_[0, np.cumsum(lengths)] * min(1 / _SMOOTH_STEP, n_hidden / lengths.sum())
-            counts = np.diff(np.rint(edges)).astype(int)
-            yield name, _staircases(layer, mean, factor * own, variances / factor**2, axes, counts)
+    def model_of(factor: float, arrange: Callable[..., tuple[np.ndarray, np.ndarray]]) -> Model:
+        is_wide, sigma = variances / factor**2 > _LEAST_VARIANCE, factor * own
+        steps, thresholds = arrange(variances[is_wide] / factor**2, n_hidden)
+        weights, visible = axes[:, is_wide] @ steps.T, layer.with_parameters({LOG_SIGMA: np.log(sigma)}, "visible.")
+        biases = mean / sigma - weights.sum(1) / 2, -thresholds - mean / sigma @ weights
+        return Model(visible, Layer(Bernoulli(len(steps))), weights, *biases)
+
+    if variances[-1] / (factor := max(affordable(_WIDEST_STEP), 1)) ** 2 > _LEAST_VARIANCE:
+        yield "normal", model_of(factor, _along_the_axes)
+    if (factor := max(affordable(_SMOOTH_STEP), np.max(least_sigma / own))) < 1 / _NARROWER:
+        yield "narrow", model_of(factor, partial(_every_way, random=generator(key, "narrow")))
 
 
 def _lengths(variances: np.ndarray) -> np.ndarray:
@@ -54,13 +59,24 @@ def _lengths(variances: np.ndarray) -> np.ndarray:
     return np.asarray(2 * _REACH * (variances - 1) / np.sqrt(variances))
 
 
-def _staircases(
-    layer: Layer, mean: np.ndarray, sigma: np.ndarray, variances: np.ndarray, axes: np.ndarray, counts: np.ndarray
-) -> Model:
+def _along_the_axes(variances: np.ndarray, n_hidden: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each unit's weights, in the axes' coordinates, and the input at which it switches."""
+    lengths = _lengths(variances)
+    edges = np.r_[0, np.cumsum(lengths)] * min(1 / _SMOOTH_STEP, n_hidden / lengths.sum())
+    counts = np.diff(np.rint(edges)).astype(int)
     along = np.repeat(np.arange(len(counts)), counts)
-    places = np.arange(len(along)) - (np.cumsum(counts) - (counts + 1) / 2)[along]
-    heights = _lengths(variances)[along] / counts[along]
-    weights, thresholds = axes[:, along] * heights, places * 2 * _REACH * np.sqrt(variances[along]) / counts[along]
-    biases = mean / sigma - weights.sum(1) / 2, -heights * thresholds - mean / sigma @ weights
-    visible = layer.with_parameters({LOG_SIGMA: np.log(sigma)}, "visible.")
-    return Model(visible, Layer(Bernoulli(len(along))), weights, *biases)
+    places = (np.arange(len(along)) - (np.cumsum(counts) - (counts + 1) / 2)[along]) / counts[along]
+    heights = lengths[along] / counts[along]
+    return np.eye(len(counts))[along] * heights[:, None], heights * places * 2 * _REACH * np.sqrt(variances[along])
+
+
+def _every_way(variances: np.ndarray, n_hidden: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The same from one staircase whose steps face all ways. It is rougher, but not a product over the axes."""
+    width = len(variances)
+    frames = np.linalg.qr(random.standard_normal((-(-n_hidden // width), width, width)))[0]
+    directions = frames.reshape(-1, width)[:n_hidden] * np.sqrt(1 - 1 / variances)
+    deviations = np.sqrt(directions**2 @ variances)
+    heights = 2 * _REACH * deviations * width / n_hidden
+    return directions * heights[:, None], heights * deviations * random.permutation(
+        np.linspace(-_REACH, _REACH, n_hidden)
+    )
