@@ -12,11 +12,7 @@ from scipy.special import logit
 from boltzkit import RBM, BernoulliRBM, diagnose
 from boltzkit.rbm.analysis.diagnostics.overlap import leaked_rows, row_hashes
 from boltzkit.rbm.data.table import Table
-
-
-def true_model(seed=0, n_visible=24):
-    weights = np.random.default_rng(seed).normal(0, 1.5, (4, n_visible))
-    return BernoulliRBM.from_parameters(weights, -weights.sum(0) / 2, -weights.sum(1) / 2, random_state=seed)
+from tests.rbm.truths import bits as true_model
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +33,8 @@ def test_the_true_model_passes(seed, n_test, n_train):
 def test_independent_columns_miss_the_correlations(splits):
     model = BernoulliRBM.from_parameters(np.zeros((2, 24)), logit(splits[1].mean(0)), [0, 0])
     found = diagnose(model, *splits)
-    assert found.problems == ["likelihood", "correlations"] and "Do not rely" in found.verdict
+    assert found.problems == ["likelihood", "rival", "correlations", "energy", "classifier", "adversarial"]
+    assert "Do not rely" in found.verdict
     assert found["hidden"].numbers["idle"] == 2
     assert found["mixing"].numbers["autocorrelation_time"] < 1.5
 
@@ -92,7 +89,7 @@ def test_it_repeats_and_leaves_the_models_draws_alone(splits):
     twin = copy.deepcopy(model := true_model())
     first, second = (diagnose(model, splits[0], n_samples=50) for _ in range(2))
     assert json.dumps(first.as_dict()) == json.dumps(second.as_dict())
-    assert first.verdict.endswith("Not checked: gap, nearness.")
+    assert first.verdict.endswith("Not checked: rival, gap, nearness.")
     assert np.array_equal(model.sample(5), twin.sample(5))
 
 

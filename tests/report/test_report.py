@@ -12,6 +12,7 @@ from boltzkit.report.shapes import guess_image_shape
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{$", '" onerror="x', "$5-$10", "年龄", "bell\x07"]
 OF_A_DIAGNOSIS = ["samples", "marginals", "correlations", "pca", "scores", "nearness", "hidden_activity", "mixing"]
+OF_A_DIAGNOSIS += ["energies", "giveaways"]
 
 
 class Page(HTMLParser):
@@ -50,12 +51,21 @@ def test_users_text_stays_text_in_the_page_and_its_pictures(tmp_path):
     random = np.random.default_rng(0)
     table = pd.DataFrame({HOSTILE[0]: random.choice(HOSTILE, 200), HOSTILE[1]: random.normal(size=200)})
     table[HOSTILE[2]] = random.choice([0, 1, np.nan], 200)
-    report.write_report(diagnosis_of(table), path := tmp_path / "r.html", title=HOSTILE[0], about=HOSTILE)
+    table[HOSTILE[3]] = table[HOSTILE[0]]  # a rule that samples break
+    report.write_report(found := diagnosis_of(table), path := tmp_path / "r.html", title=HOSTILE[0], about=HOSTILE)
     page = Page(path)
+    assert HOSTILE[0] in found["classifier"].summary in page.text
+    (bars,) = (set(each.itertext()) for each in page.pictures() if "classifier" in "".join(each.itertext()))
+    assert set(table) <= bars
     assert "script" not in page.tags and "onerror" not in dict(page.attributes)
     assert all(text in page.text for text in HOSTILE)
     drawn = {text for picture in page.pictures() for text in picture.itertext()}
     assert {*HOSTILE[:5], "bell "} <= drawn
+
+
+def test_scores_that_differ_only_by_rounding_are_drawn():
+    found = diagnose(RBM.from_parameters([[0, 0]], [0, 0], [0]), np.tile([[0, 0], [1, 1]], (10, 1)), n_samples=20)
+    assert report.plot_scores(found, new_axes()).has_data()
 
 
 def test_the_page_shows_real_rows_only_when_asked(images, tmp_path):
@@ -74,7 +84,7 @@ def test_the_page_needs_no_other_file(images, tmp_path):
     report.write_report(images, path := tmp_path / "r.html")
     page = Page(path)
     assert images.verdict in page.text and "Light pixels" in page.text
-    assert len(page.sources) == 11 and all(source.startswith("data:image/") for source in page.sources)
+    assert len(page.sources) == 13 and all(source.startswith("data:image/") for source in page.sources)
 
 
 def test_a_model_from_elsewhere_with_one_column_gets_a_page(tmp_path):

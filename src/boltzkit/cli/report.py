@@ -15,7 +15,7 @@ def run(
     data: DataPath,
     reading: Reading,
     output: Annotated[Path, Option("--output", "-o", help="The page.")] = Path("report.html"),
-    train: Annotated[Path | None, Option(help="The training rows, to check for overfitting and copying.")] = None,
+    train: Annotated[Path | None, Option(help="The training rows, for the rival, overfitting and copying.")] = None,
     samples: Annotated[int | None, Option(min=20, max=20_000, help="Rows to draw; 1000 by default.")] = None,
     show_rows: Annotated[bool, Option("--show-rows", help="Put some real rows beside the samples.")] = False,
     skip_unseen: SkipUnseen = False,

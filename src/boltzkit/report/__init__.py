@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boltzkit.report.checks import (
+        plot_energies,
+        plot_giveaways,
         plot_hidden_activity,
         plot_learning_curve,
         plot_mixing,
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 __all__ = [
     "plot_column",
     "plot_correlations",
+    "plot_energies",
     "plot_filters",
+    "plot_giveaways",
     "plot_hidden_activity",
     "plot_learning_curve",
     "plot_marginals",

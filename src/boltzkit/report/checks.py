@@ -1,4 +1,6 @@
-"""Plots of training, and of a diagnosis's checks on scores, copying, hidden units and chains."""
+"""Plots of training, and of a diagnosis's checks on scores, samples, hidden units and chains."""
+
+import itertools
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,9 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from boltzkit.rbm.analysis.diagnostics import Diagnosis
 from boltzkit.rbm.estimator import RBM
-from boltzkit.report.canvas import DATA, NEUTRAL, SAMPLES, axes_or_new, bin_edges, overlay
+from boltzkit.report.canvas import DATA, NEUTRAL, SAMPLES, axes_or_new, bin_edges, label_ticks, overlay
 
-_TRAINING = "#009e73"
+_TRAINING, _RIVAL = "#009e73", "#cc79a7"
+_MOST_BARS = 12
 _QUANTITIES = {
     "score": "Pseudo-likelihood (nats a row)",
     "reconstruction_error": "Reconstruction error",
@@ -43,7 +46,7 @@ def plot_learning_curve(model: RBM, ax: Axes | None = None, *, quantity: str = "
 
 
 def plot_scores(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
-    """Draw the log-likelihoods of held-out rows, beside those of training rows and of independent columns.
+    """Draw the log-likelihoods of held-out rows under the model and its rivals, and those of training rows.
 
     Parameters
     ----------
@@ -56,11 +59,60 @@ def plot_scores(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
     """
     ax, scores = axes_or_new(ax), diagnosis.scores
     groups = {"Held out, independent columns": (scores.baseline, NEUTRAL), "Held out": (scores.test, DATA)}
+    groups |= {"Held out, mixture": (diagnosis.rival.scores, _RIVAL)} if diagnosis.rival else {}
     groups |= {} if scores.train is None else {"Training": (scores.train, _TRAINING)}
     ends = np.array([np.quantile(values, [0.01, 1]) for values, _ in groups.values()])
-    overlay(ax, np.histogram_bin_edges(ends, 35), groups)
+    overlay(ax, _edges_in_nats(ends), groups)
     ax.set_xlabel("Log-likelihood of a row (nats)")
     ax.legend(fontsize="small")
+    return ax
+
+
+def _edges_in_nats(ends: np.ndarray) -> np.ndarray:
+    """Ends that differ only by rounding would leave no room for bins."""
+    return np.histogram_bin_edges(ends.astype(float).round(6), 35)
+
+
+def plot_energies(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
+    """Draw the model's free energy of samples and of held-out rows.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if (found := diagnosis.energies) is None:
+        raise ValueError("There are no energies to draw: give diagnose more test rows, or a larger n_samples.")
+    ax, ends = axes_or_new(ax), np.quantile(np.r_[found.samples, found.test], [0.005, 0.995])
+    overlay(ax, _edges_in_nats(ends), {"Held out": (found.test, DATA), "Samples": (found.samples, SAMPLES)})
+    ax.set_xlabel("Free energy, less the samples' mean (nats)")
+    ax.legend()
+    return ax
+
+
+def plot_giveaways(diagnosis: Diagnosis, ax: Axes | None = None) -> Axes:
+    """Draw the columns that most help a classifier to tell samples from held-out rows.
+
+    Parameters
+    ----------
+    diagnosis : Diagnosis
+    ax : Axes, optional
+
+    Returns
+    -------
+    Axes
+    """
+    if not (diagnosis.detection and diagnosis.detection.shares):
+        raise ValueError("There is nothing to draw: the classifier found no columns that give the samples away.")
+    ax, shares = axes_or_new(ax), dict(itertools.islice(diagnosis.detection.shares.items(), _MOST_BARS))
+    ax.barh(range(len(shares)), list(shares.values()), color=SAMPLES)
+    label_ticks(ax.yaxis, shares)
+    ax.invert_yaxis()
+    ax.set_xlabel("Share in what the classifier learned")
     return ax
 
 

@@ -106,7 +106,7 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None, show_ro
         yield "<h2>Learning</h2>"
         yield _grid([half(checks.plot_learning_curve, curve, model), half(plot_error, error, model)])
 
-    scores = "Each row's log-likelihood. Held-out rows should lie near training rows, and right of the grey."
+    scores = "Each row's log-likelihood. Held-out rows should lie near training rows, and right of the rivals."
     nearness = "Samples to the left of the held-out rows would be copies of training rows."
     yield "<h2>Held-out rows</h2>"
     yield _grid([half(checks.plot_scores, scores), diagnosis.distances and half(checks.plot_nearness, nearness)])
@@ -122,12 +122,16 @@ def _sections(diagnosis: Diagnosis, image_shape: tuple[int, ...] | None, show_ro
         plot = functools.partial(samples.plot_samples, diagnosis, image_shape=image_shape, show_rows=show_rows)
         yield _figure(plot, (_WIDTH, 6), "Rows picked at random.")
 
+    energies = "The free energy. Samples should have the centre and the width of the held-out rows."
+    giveaways = "The columns by which a classifier spots samples: by their values, or by how these fit the others."
     yield "<h2>Do the samples match?</h2>"
     yield _grid(
         [
             half(samples.plot_marginals, "Marginals: a point for each visible unit. They should lie on the line."),
             diagnosis.pairs and half(samples.plot_correlations, "Pair correlations. These too belong on the line."),
             half(samples.plot_pca, "The PCA overlay. Samples should cover each cluster, and nothing else."),
+            diagnosis.energies and half(checks.plot_energies, energies),
+            diagnosis.detection and diagnosis.detection.shares and half(checks.plot_giveaways, giveaways),
         ]
     )
 

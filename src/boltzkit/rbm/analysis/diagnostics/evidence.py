@@ -16,6 +16,8 @@ from boltzkit.rbm.estimator import RBM
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 10_000_000, 200, 2000
 _COMPONENTS = 4
+_LEAST_TO_TELL_APART = 30
+_DISTANCE_SCALES = {"categorical": 0.5**0.5, "spin": 0.5}  # two labels differ in two units, and two spins by 2
 
 
 @dataclass
@@ -31,6 +33,7 @@ class Evidence:
     reference: Table
     """The rows that samples should resemble: some training rows if there are any, or else some test rows."""
     samples: Any
+    train_weight: Any
 
     @classmethod
     def gather(
@@ -42,7 +45,7 @@ class Evidence:
             types = list(model.visible_.values())
             seen, numbers = row_hashes(train, types), split_weights(train_weight, train.n_rows)[0]
             test = test.select(fresh_rows(row_hashes(test, types), seen if numbers is None else seen[numbers]))
-        size = int(np.clip(_CELLS / len(model.intercept_visible_), _LEAST_ROWS, _MOST_ROWS))
+        size = affordable_rows(model)
         if train_weight is None:
             reference = some_of(train or test, size, key)
         elif train is None:
@@ -50,7 +53,8 @@ class Evidence:
         else:
             reference = _by_weight(train, train_weight, size, key)
         twin = reseeded(model, key)
-        return cls(model, twin, key, test, train, reference, twin.sample(size // 2 if n_samples is None else n_samples))
+        samples = twin.sample(size // 2 if n_samples is None else n_samples)
+        return cls(model, twin, key, test, train, reference, samples, train_weight)
 
     @property
     def encoding(self) -> Any:
@@ -70,6 +74,33 @@ class Evidence:
     @functools.cached_property
     def sample_units(self) -> np.ndarray:
         return self.units(self.samples)
+
+    @functools.cached_property
+    def held_out_units(self) -> np.ndarray:
+        """Some test rows, which samples of a perfect model could not be told from."""
+        return self.completed(some_of(self.test, affordable_rows(self.model), self.key))
+
+    def completed(self, table: Table) -> np.ndarray:
+        """The units, with each gap drawn from the model.
+
+        Where gaps fall often depends on the known cells, so gaps put into samples at random would give them away.
+        """
+        return self.units(self.twin.impute(table.source, n_draws=1)[0] if self.rows(table).has_gaps else table)
+
+    @property
+    def is_too_few_to_tell_apart(self) -> bool:
+        return min(self.test.n_rows, len(self.sample_units)) < _LEAST_TO_TELL_APART
+
+    def free_energies(self, units: np.ndarray) -> np.ndarray:
+        """Of rows without gaps, up to a constant."""
+        model = self.model._current().model
+        return np.asarray(model.free_energy(model.visible.states_of(units)))
+
+    def placed(self, units: np.ndarray) -> np.ndarray:
+        """As points, whose squared distance counts each bit, spin or label that differs as 1."""
+        blocks = self.encoding.layer.blocks
+        scales = np.repeat([_DISTANCE_SCALES.get(block.name, 1) for block in blocks], [block.size for block in blocks])
+        return (np.nan_to_num(units - self.centre) * scales).astype(np.float32)
 
     def samples_with_gaps_of(self, units: np.ndarray) -> np.ndarray:
         """Gaps add noise to every statistic, so both sides of a comparison must have them."""
@@ -94,9 +125,18 @@ class Evidence:
         return self.model.unit_names_[int(np.flatnonzero(self.encoding.public_order == unit)[0])]
 
 
+def affordable_rows(model: RBM, most: int = _MOST_ROWS) -> int:
+    """How many to hold as units at once."""
+    return int(np.clip(_CELLS / len(model.intercept_visible_), _LEAST_ROWS, most))
+
+
 def known_means(units: np.ndarray) -> np.ndarray:
     """Zero for a unit that is never known."""
     return (np.nansum(units, 0, np.float64) / np.maximum(np.sum(~np.isnan(units), 0), 1)).astype(np.float32)
+
+
+def known_spreads(units: np.ndarray) -> np.ndarray:
+    return np.sqrt(known_means((units - known_means(units)) ** 2))
 
 
 def some_of(table: Table, size: int, key: int) -> Table:

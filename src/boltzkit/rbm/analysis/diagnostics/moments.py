@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from boltzkit.compute.random import generator
-from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, known_means
-from boltzkit.rbm.analysis.diagnostics.findings import SURE, Finding
+from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, known_means, known_spreads
+from boltzkit.rbm.analysis.diagnostics.findings import Finding, needs_more_rows
+from boltzkit.rbm.analysis.diagnostics.noise import SURE
 
 _SHUFFLES = 24
 _MOST_PAIRED_UNITS = 150
@@ -68,22 +69,18 @@ def compare_means(evidence: Evidence) -> Comparison:
     samples = evidence.samples_with_gaps_of(data)
 
     def statistic(units: np.ndarray) -> np.ndarray:
-        return np.r_[known_means(units), _spreads(units[:, span])]
+        return np.r_[known_means(units), known_spreads(units[:, span])]
 
-    spreads = _spreads(np.concatenate([data, samples]))
+    spreads = known_spreads(np.concatenate([data, samples]))
     spreads[spreads == 0] = 1
     spreads[span] = np.maximum(spreads[span], 1)  # a constant column is no finer than its σ
     return Comparison.of(statistic, data, samples, np.r_[spreads, spreads[span]], evidence.key)
 
 
-def _spreads(units: np.ndarray) -> np.ndarray:
-    return np.sqrt(known_means((units - known_means(units)) ** 2))
-
-
 def compare_pairs(evidence: Evidence) -> Comparison | None:
     """The correlations between units of different columns, among the units that vary most."""
     data = evidence.data_units
-    samples, spreads = evidence.samples_with_gaps_of(data), _spreads(data)
+    samples, spreads = evidence.samples_with_gaps_of(data), known_spreads(data)
     chosen = np.argsort(-spreads, kind="stable")[: min(_MOST_PAIRED_UNITS, np.count_nonzero(spreads))]
     columns = evidence.encoding.column_of_unit[chosen]
     if not (pairs := columns[:, None] < columns).any():
@@ -112,7 +109,7 @@ def _is_too_few(evidence: Evidence) -> bool:
 
 def check_means(evidence: Evidence, means: Comparison) -> Finding:
     if _is_too_few(evidence):
-        return Finding("means", "skipped", "There are too few rows to compare.", "Give more.", {})
+        return needs_more_rows("means")
     numbers, layer = means.numbers(_allowance(evidence)), evidence.encoding.layer
     worst = np.r_[: layer.size, layer.continuous][means.errors.argmax()]
     summary = (

@@ -7,7 +7,8 @@ import numpy as np
 from scipy import stats
 
 from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, some_of
-from boltzkit.rbm.analysis.diagnostics.findings import SURE, Finding, needs_training_rows
+from boltzkit.rbm.analysis.diagnostics.findings import Finding, needs_training_rows
+from boltzkit.rbm.analysis.diagnostics.noise import SURE, rank_error
 from boltzkit.rbm.data.rows import binarised
 
 _QUERIES, _MOST_CELLS = 500, 60_000_000
@@ -29,18 +30,10 @@ class Distances:
         layer, test = evidence.encoding.layer, evidence.units(some_of(evidence.test, _QUERIES, evidence.key))
         samples = evidence.samples_with_gaps_of(test)[:_QUERIES]
         train = evidence.rows(evidence.train).sample(max(1, _MOST_CELLS // layer.size), evidence.key)
-        # Two labels differ in two units, and two spins by 2.
-        scale = np.concatenate(
-            [np.full(block.size, {"categorical": 0.5**0.5, "spin": 0.5}.get(block.name, 1)) for block in layer.blocks]
-        )
-
-        def placed(units: np.ndarray) -> np.ndarray:
-            return (np.nan_to_num(units - evidence.centre) * scale).astype(np.float32)
-
-        queries = placed(np.concatenate([samples, test]))
+        queries = evidence.placed(np.concatenate([samples, test]))
         nearest = np.full(len(queries), np.inf)
         for piece in train.pieces():
-            rows = placed(binarised(layer, train.take(piece)))
+            rows = evidence.placed(binarised(layer, train.take(piece)))
             for part in np.array_split(rows, -(-len(rows) // 2000)):
                 best = part[np.argmin(np.sum(part**2, 1) / 2 - queries @ part.T, 1)]
                 nearest = np.minimum(nearest, np.sum((queries - best) ** 2, 1, np.float64))
@@ -70,7 +63,7 @@ def check_nearness(found: Distances | None) -> Finding:
         f"The median distance to the nearest training row is {numbers['sample_distance']:.3g} for samples and "
         f"{numbers['test_distance']:.3g} for held-out rows; {copies[0]:.0%} and {copies[1]:.0%} are exact copies."
     )
-    is_near = nearer - SURE * math.sqrt((n + m + 1) / (12 * n * m)) > _NEARER
+    is_near = nearer - SURE * rank_error(n, m) > _NEARER
     if is_near or copies[0] - copies[1] - SURE * pooled.std() * math.sqrt(1 / n + 1 / m) > _MORE_COPIES:
         advice = (
             "Samples copy the training rows, or keep to the commonest: do not share them as synthetic data. "

@@ -5,16 +5,15 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 
 from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, known_means, some_of
-from boltzkit.rbm.analysis.diagnostics.findings import SURE, Finding, Verdict, needs_training_rows
+from boltzkit.rbm.analysis.diagnostics.findings import Finding, Verdict, needs_training_rows
+from boltzkit.rbm.analysis.diagnostics.noise import NEGLIGIBLE_NATS, margin_of, standard_error
 from boltzkit.rbm.inference.likelihood import independent_scores
 from boltzkit.rbm.inference.partition import LogPartition
 
 _TRAINING_ROWS = 5000
-_NEGLIGIBLE_NATS = 0.05
 _GAP_TO_GAIN = 1.5
 
 
@@ -31,14 +30,21 @@ class Scores:
     @classmethod
     def of(cls, evidence: Evidence) -> Scores:
         model, train = evidence.model, evidence.train and some_of(evidence.train, _TRAINING_ROWS, evidence.key)
+        log_z = model.log_partition()  # before the scores, which use the best estimate so far
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the finding says so
             test = model.score_samples(evidence.test.source)
             seen = model.score_samples(train.source) if train else None
-        return cls(test, _baseline(evidence), seen, model.log_partition())
+        return cls(test, _baseline(evidence), seen, log_z)
 
     @property
     def gain(self) -> float:
         return float(np.mean(self.test - self.baseline))
+
+    @property
+    def doubt(self) -> float:
+        """The error of log Z, which all of the model's scores share."""
+        log_z = self.log_partition
+        return max(log_z.standard_error, 0 if log_z.settled else abs(log_z.reverse - log_z.forward) / 2)
 
 
 def _baseline(evidence: Evidence) -> np.ndarray:
@@ -52,22 +58,12 @@ def _baseline(evidence: Evidence) -> np.ndarray:
     return independent_scores(model._engine(), encoding, evidence.rows(test), rows.means(), sigma, len(rows))
 
 
-def _error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1) / math.sqrt(len(values))) if len(values) > 1 else math.inf
-
-
-def _margin(error: float, n_rows: int) -> float:
-    """Few rows give a poor standard error, which Student's t allows for."""
-    return error * float(stats.t.isf(stats.norm.sf(SURE), max(n_rows - 1, 1)))
-
-
 def check_likelihood(scores: Scores, misses_correlations: bool) -> Finding:
-    log_z, gain, count = scores.log_partition, scores.gain, len(scores.test)
-    doubt = log_z.standard_error if log_z.settled else max(log_z.standard_error, abs(log_z.reverse - log_z.forward) / 2)
-    error = math.hypot(_error(scores.test - scores.baseline), doubt)
+    log_z, gain, count, doubt = scores.log_partition, scores.gain, len(scores.test), scores.doubt
+    error = math.hypot(standard_error(scores.test - scores.baseline), doubt)
     numbers = {
         "log_likelihood": float(scores.test.mean()),
-        "standard_error": math.hypot(_error(scores.test), doubt),
+        "standard_error": math.hypot(standard_error(scores.test), doubt),
         "baseline": float(scores.baseline.mean()),
         "gain": gain,
         "gain_error": error,
@@ -77,7 +73,7 @@ def check_likelihood(scores: Scores, misses_correlations: bool) -> Finding:
         f"Held-out rows score {numbers['log_likelihood']:.2f} ± {numbers['standard_error']:.2f} nats a row, "
         f"and {numbers['baseline']:.2f} under independent columns."
     )
-    verdict, advice = _judge_gain(gain, _margin(error, count), misses_correlations)
+    verdict, advice = _judge_gain(gain, margin_of(error, count), misses_correlations)
     if not log_z.settled:
         verdict = "note" if verdict == "ok" else verdict
         advice += (
@@ -88,12 +84,12 @@ def check_likelihood(scores: Scores, misses_correlations: bool) -> Finding:
 
 
 def _judge_gain(gain: float, margin: float, misses_correlations: bool) -> tuple[Verdict, str]:
-    if gain + margin < -_NEGLIGIBLE_NATS:
+    if gain + margin < -NEGLIGIBLE_NATS:
         return "problem", (
             "The model is worse than ignoring all links between columns. If it overfits, train for fewer epochs; "
             "if not, lower the learning rate, or go back to the automatic settings."
         )
-    if gain - margin > _NEGLIGIBLE_NATS:
+    if gain - margin > NEGLIGIBLE_NATS:
         return "ok", "The model has learned how the columns go together."
     if misses_correlations:
         return "problem", "The columns are linked, but the model has gained nothing from that. Train for longer."
@@ -103,17 +99,18 @@ def _judge_gain(gain: float, margin: float, misses_correlations: bool) -> tuple[
 def check_gap(scores: Scores) -> Finding:
     if scores.train is None:
         return needs_training_rows("gap")
-    gap, error = float(scores.train.mean() - scores.test.mean()), math.hypot(_error(scores.train), _error(scores.test))
+    gap = float(scores.train.mean() - scores.test.mean())
+    error = math.hypot(standard_error(scores.train), standard_error(scores.test))
     numbers = {"train": float(scores.train.mean()), "test": float(scores.test.mean()), "gap": gap, "gap_error": error}
     summary = f"Training rows score {numbers['train']:.2f}, a gap of {gap:.2f} ± {error:.2f} nats to held-out rows."
-    margin = _margin(error, min(len(scores.train), len(scores.test)))
+    margin = margin_of(error, min(len(scores.train), len(scores.test)))
     # A lower held-out score both widens the gap and shrinks the gain, so its error counts in both.
-    if gap - _GAP_TO_GAIN * max(scores.gain, 0) > (1 + _GAP_TO_GAIN * (scores.gain > 0)) * margin + _NEGLIGIBLE_NATS:
+    if gap - _GAP_TO_GAIN * max(scores.gain, 0) > (1 + _GAP_TO_GAIN * (scores.gain > 0)) * margin + NEGLIGIBLE_NATS:
         advice = (
             "The model overfits, or the two sets of rows differ in kind. "
             "Train for fewer epochs, use fewer hidden units or a larger l1, or get more rows."
         )
         return Finding("gap", "problem", summary, advice, numbers)
-    if gap - margin > max(scores.gain / 2, _NEGLIGIBLE_NATS):
+    if gap - margin > max(scores.gain / 2, NEGLIGIBLE_NATS):
         return Finding("gap", "note", summary, "The model is short of data: more rows would improve it.", numbers)
     return Finding("gap", "ok", summary, "What the model learned carries over to new rows.", numbers)
