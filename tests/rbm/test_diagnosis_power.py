@@ -115,3 +115,8 @@ def test_copies_of_training_rows_are_a_privacy_loss():
     evidence.samples = evidence.train.source
     found = check_adversarial(Adversary.of(evidence))
     assert found.verdict == "problem" and found.numbers["privacy_loss"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_one_training_row_is_no_privacy_loss():
+    model = RBM.from_parameters([[0, 0]], [-20, -20], [0])
+    assert diagnose(model, np.zeros((40, 2)), np.zeros((1, 2)), n_samples=30).ok

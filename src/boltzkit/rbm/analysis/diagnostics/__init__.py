@@ -15,6 +15,7 @@ from boltzkit.rbm.analysis.diagnostics.hidden import Activity, check_hidden
 from boltzkit.rbm.analysis.diagnostics.mixing import Mixing, check_mixing
 from boltzkit.rbm.analysis.diagnostics.moments import Comparison, check_means, check_pairs, compare_means, compare_pairs
 from boltzkit.rbm.analysis.diagnostics.nearness import Distances, check_nearness
+from boltzkit.rbm.analysis.diagnostics.noise import SURE
 from boltzkit.rbm.analysis.diagnostics.rival import Rival, check_rival
 from boltzkit.rbm.analysis.diagnostics.scores import Scores, check_gap, check_likelihood
 from boltzkit.rbm.estimator import RBM
@@ -85,7 +86,8 @@ class Diagnosis:
 
     def _has_only_rough_samples(self) -> bool:
         """Whether the model has learned the data's main structure, and only the finer tests find fault."""
-        return set(self.problems) <= _FINER_CHECKS and self.scores.gain > 0
+        has_gained = self.scores.gain > SURE * self["likelihood"].numbers["gain_error"]
+        return has_gained and set(self.problems) <= _FINER_CHECKS
 
     def _standing(self) -> Iterator[str]:
         """How far the model is from its rivals, and its samples from real rows."""

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics.pairwise import euclidean_distances
 
 from boltzkit.compute.random import generator
-from boltzkit.rbm.analysis.diagnostics.evidence import Evidence, some_of
+from boltzkit.rbm.analysis.diagnostics.evidence import LEAST_TO_TELL_APART, Evidence, some_of
 from boltzkit.rbm.analysis.diagnostics.findings import Finding, needs_more_rows
 from boltzkit.rbm.analysis.diagnostics.noise import SURE
 
@@ -59,8 +59,10 @@ class Adversary:
             real, samples = (evidence.placed(each[: min(size, len(units))]) for each in (units, evidence.sample_units))
             return Halves.of(real, samples, random)
 
-        train = evidence.train and evidence.completed(some_of(evidence.train, size, evidence.key))
-        return cls(against(evidence.held_out_units), None if train is None else against(train))
+        test = against(evidence.held_out_units)
+        if evidence.train is None or evidence.train.n_rows < LEAST_TO_TELL_APART:
+            return cls(test, None)
+        return cls(test, against(evidence.completed(some_of(evidence.train, size, evidence.key))))
 
 
 def check_adversarial(found: Adversary | None) -> Finding:

@@ -16,7 +16,7 @@ from boltzkit.rbm.estimator import RBM
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 10_000_000, 200, 2000
 _COMPONENTS = 4
-_LEAST_TO_TELL_APART = 30
+LEAST_TO_TELL_APART = 30
 _DISTANCE_SCALES = {"categorical": 0.5**0.5, "spin": 0.5}  # two labels differ in two units, and two spins by 2
 
 
@@ -89,7 +89,7 @@ class Evidence:
 
     @property
     def is_too_few_to_tell_apart(self) -> bool:
-        return min(self.test.n_rows, len(self.sample_units)) < _LEAST_TO_TELL_APART
+        return min(self.test.n_rows, len(self.sample_units)) < LEAST_TO_TELL_APART
 
     def free_energies(self, units: np.ndarray) -> np.ndarray:
         """Of rows without gaps, up to a constant."""

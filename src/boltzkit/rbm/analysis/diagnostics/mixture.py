@@ -85,7 +85,7 @@ class Family:
         """Each class also gets one typical row, which keeps a small class from ruling anything out."""
         shares = np.where(shares > 1e-12, shares, 0)  # subnormal numbers are slow
         sizes, fields = shares.sum(0), _class_means(shares, *cells.others, 1)
-        fields = self.others.field_for_mean(fields, sizes.sum() * len(sizes)) if self.others.size else fields
+        fields = self.others.field_for_mean(fields, sizes.sum()) if self.others.size else fields
         values, known = cells.reals
         means = _class_means(shares, values, known, 1e-9)
         counts = shares.T @ known
