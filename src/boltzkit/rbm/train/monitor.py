@@ -8,15 +8,17 @@ from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.data.rows import binarised
 from boltzkit.rbm.inference.pseudo import Choices, Conditionals, conditional_log_probabilities
+from boltzkit.rbm.model import Model
 from boltzkit.rbm.train.feed import updates_an_epoch
 from boltzkit.rbm.train.state import Context
 from boltzkit.rbm.train.step import Diagnostics
+from boltzkit.rbm.units import Bernoulli, Layer
 
 _ROWS_TRAINED_FOR_EACH_WATCHED = 50
 _LEAST_ROWS, _MOST_ROWS = 32, 100
 _SHARE, _WORK_A_TERM, _MOST_CELLS = 0.02, 10, 2000  # the score takes as many cells as this share of an epoch buys
 _LEAST_WORK = 3e5  # about what the rest of a record costs
-_GROWTH_WORTH_A_RECORD = 0.1
+_GROWTH_WORTH_A_RECORD, _CLEARLY_WORSE = 0.1, 0.1
 
 
 class Monitor:
@@ -32,6 +34,18 @@ class Monitor:
             if self.choices is None:
                 self._choose_cells(self.context)
             self._record(found.learning_rate)
+
+    def is_below_independent_columns(self) -> bool:
+        """Clearly, on the cells of the last record."""
+        training, layer = self.context.training, self.context.training.learner.model.visible
+        plain = layer.with_parameters({name: np.zeros_like(own.array) for name, own in layer.own.items()})
+        field = plain.field_for_mean(training.learner.visible_offset, training.seen.n_rows)
+        model = Model(plain, Layer(Bernoulli(1)), np.zeros((plain.size, 1)), field, np.zeros(1))
+        states = binarised(plain, self.rows.take(slice(None))).astype(float)
+        choices = Conditionals(plain).choices(states, self.places, self.variables, np.float64)
+        each = conditional_log_probabilities(model, model.hidden_field(states), choices) * len(plain.first_units)
+        error = each.std() / np.sqrt(each.size)
+        return bool(training.history["score"][-1] < each.mean() - max(3 * error, _CLEARLY_WORSE * abs(each.mean())))
 
     def _choose_cells(self, context: Context) -> None:
         layer, key = context.training.learner.model.visible, derive(context.training.key, "monitor")

@@ -30,7 +30,7 @@ from boltzkit.rbm.train.trainer import Trainer
 
 _LEAST_WORK, _USUAL_WORK_WITH_TRIALS, _MOST_WORK, _MOST_WORK_WITH_TRIALS = 2e9, 1.4e10, 2e10, 3e10
 _CELLS_FOR_LEAST_WORK = 100_000
-_LEAST_UPDATES, _LEAST_EPOCHS, _UPDATES_WANTED_WITH_TRIALS = 3000, 3, 24_000
+_FEWEST_UPDATES, _LEAST_UPDATES, _LEAST_EPOCHS, _UPDATES_WANTED_WITH_TRIALS = 300, 3000, 3, 24_000
 _SAFE_EPOCHS = 100
 _UPDATES_WORTH_TRIALS = 60_000
 _LEAST_ROWS_FOR_TRIALS = 60
@@ -101,9 +101,10 @@ class Policy:
 
     def __post_init__(self) -> None:
         self.epoch = updates_an_epoch(self.n_rows, self.recipe.batch_size)
-        self.update_work = self.recipe.work_of_update(self.rows.n_units)
+        self.update_work = self.recipe.work_of_update(self.rows.n_units, self.rows.has_gaps)
         self.work_by_size = _LEAST_WORK * max(1, self.n_rows * self.rows.n_units / _CELLS_FOR_LEAST_WORK) ** 2
-        self.least_work = self.update_work * max(_LEAST_UPDATES, _LEAST_EPOCHS * self.epoch)
+        least_updates = np.clip(_MOST_WORK / self.update_work, _FEWEST_UPDATES, _LEAST_UPDATES)
+        self.least_work = self.update_work * max(least_updates, _LEAST_EPOCHS * self.epoch)
         self.budget = max(min(self.work_by_size, _MOST_WORK), self.least_work)
         if self.recipe.max_time:
             self.budget = self.recipe.max_time * self.engine.threads * 5e8
@@ -233,7 +234,7 @@ class Policy:
 
     def _close(self, trainer: Trainer, seen: Rows, held_out: Rows) -> Verdict:
         training = trainer.training
-        self.spent += training.modes.work + (1 + _JUDGING_SHARE) * training.work
+        self.spent += training.modes.work + (1 + _JUDGING_SHARE) * training.clock.updates * self.update_work
         self.spent += MAPPING_SWEEPS * sweep_cost(training.learner.model)
         verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
         settings = {name: getattr(training.recipe, name) for name in _RECORDED}

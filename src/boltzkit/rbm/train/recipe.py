@@ -13,6 +13,7 @@ Schedule = float | list[float]
 DECAYS = ("linear", "inverse_sqrt", "none")
 UNLIMITED_EPOCHS = 10**12
 SWEEPS_TO_FORGET = 20  # of a chain that begins at a row
+SWEEPS_TO_FILL_GAPS = 3
 _WARM_UP = 0.02
 _L1_RAMP, _L1_RAMP_UPDATES = 0.3, 3000
 _UPDATES_AT_FULL_RATE = 1000  # of "inverse_sqrt"
@@ -69,9 +70,9 @@ class Recipe:
     def n_kept_chains(self) -> int:
         return 0 if self.method == "cd" else self.n_chains * self.rungs
 
-    def work_of_update(self, n_visible: int) -> float:
+    def work_of_update(self, n_visible: int, has_gaps: bool = False) -> float:
         """In the units of `work_of_sweep`. The constant stands for the pass over the weights."""
-        rows = self.batch_size * (2 if self.discriminative_weight else 1)
+        rows = self.batch_size * (1 + bool(self.discriminative_weight) + has_gaps * (SWEEPS_TO_FILL_GAPS + 1))
         return work_of_sweep(n_visible, self.n_components) * (self.n_chains * (self.k * self.rungs + 0.5) + rows + 50)
 
     def rule(self) -> Rule:

@@ -139,6 +139,8 @@ class Training:
     def updater(self, engine: Engine) -> Updater:
         """Making one may move the learner's arrays."""
         rule = self.recipe.rule()
+        if self.modes.lock and rule.chain_lifetime:  # else the chains' chance counts in each mode would fight the lock
+            rule = rule._replace(chain_lifetime=1)
         if self._updater is None or self._updater[0] != (engine, rule):
             self._updater = (engine, rule), engine.updater(self.learner, rule, self.recipe.rungs)
         return self._updater[1]

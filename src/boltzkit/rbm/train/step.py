@@ -15,17 +15,21 @@ from boltzkit.rbm.data.rows import Rows, readable
 from boltzkit.rbm.inference.ladder import rejection_rates, respaced
 from boltzkit.rbm.model import Base
 from boltzkit.rbm.train.feed import Batches
-from boltzkit.rbm.train.recipe import SWEEPS_TO_FORGET, at_epochs, betas_of
+from boltzkit.rbm.train.recipe import SWEEPS_TO_FILL_GAPS, SWEEPS_TO_FORGET, at_epochs, betas_of
 from boltzkit.rbm.train.state import Training
 from boltzkit.rbm.train.trajectory import Trajectory
 
-_SWEEPS_TO_FILL_GAPS = 3
 _MOST_UNBOUNDED_NORM = 0.99
 _MOST_BOUNDED_STEP, _MOST_LOG_SIGMA, _MOST_BIAS = 25.0, 10.0, 1e9
 
 
 class DivergenceError(ValueError):
     """The learning rate was too high."""
+
+    @classmethod
+    def of(cls, training: Training, outcome: str) -> DivergenceError:
+        rate = training.recipe.learning_rate
+        return cls(f'Training {outcome} with learning_rate={rate}. Lower it, or leave it at "auto".')
 
 
 class Diagnostics(NamedTuple):
@@ -109,7 +113,7 @@ def _with_gaps_drawn(training: Training, engine: Engine, batches: Batches, gaps:
     """Move each row's own chain on, with its known cells clamped. A stream's rows start afresh."""
     rows, order, model = batches.rows, batches.order, training.learner.model
     if gaps and rows is gaps.rows:
-        places, sweeps = gaps.places, _SWEEPS_TO_FILL_GAPS
+        places, sweeps = gaps.places, SWEEPS_TO_FILL_GAPS
     else:
         rows, order, sweeps = rows.subset(order).expanded(), np.arange(len(order)), SWEEPS_TO_FORGET
         np.copyto(rows.values, training.learner.visible_offset, where=(places := np.isnan(rows.values)))
@@ -127,9 +131,7 @@ def _refuse_divergence(training: Training, rate: float) -> None:
     are_small = all(np.abs(array).max() < _MOST_BIAS for name, array in model.parameters.items() if name != "weights")
     # Bounded units never overflow, but one step of this size already saturates them.
     if not (are_small and model.visible.log_scale.max() < _MOST_LOG_SIGMA) or rate > _MOST_BOUNDED_STEP:
-        raise DivergenceError(
-            f'Training diverged with learning_rate={training.recipe.learning_rate}. Lower it, or leave it at "auto".'
-        )
+        raise DivergenceError.of(training, "diverged")
 
 
 def _keep_normalisable(training: Training) -> None:

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from boltzkit.compute.progress import deferred_interrupt, progress_bar
 from boltzkit.rbm.train.feed import Feed
 from boltzkit.rbm.train.policy import Policy
 from boltzkit.rbm.train.recipe import UNLIMITED_EPOCHS
+from boltzkit.rbm.train.settings import first_recipe, is_auto
 from boltzkit.rbm.train.state import Training
+from boltzkit.rbm.train.step import DivergenceError
 from boltzkit.rbm.train.trainer import Trainer
 
 SECONDS_BETWEEN_CHECKPOINTS = 10
@@ -50,8 +54,20 @@ class Supervisor:
             except KeyboardInterrupt:
                 self._hand_over(self.save)
                 raise
+            self._refuse_a_spoiled_model(self.final)
             self._hand_over(self.save)
             training.rest()
+
+    def _refuse_a_spoiled_model(self, final: Trainer) -> None:
+        """A rate that is just too high overflows nothing, and leaves a model that is worse than none."""
+        policy, training, recipe = self.policy, final.training, final.training.recipe
+        if is_auto(policy.settings["learning_rate"]) or not (final.monitor and final.monitor.choices):
+            return
+        automatic = policy.settings | {"learning_rate": "auto", "optimizer": recipe.optimizer}
+        usual = first_recipe(automatic, policy.starter.encoding.layer, policy.rows, policy.n_rows, streaming=False)
+        is_fast = training.finished and recipe.fit_intercept and np.max(recipe.learning_rate) > usual.learning_rate
+        if is_fast and final.monitor.is_below_independent_columns():
+            raise DivergenceError.of(training, "ended far below independent columns")
 
     def _hand_over(self, save: Callable[[], None] | None) -> None:
         """Give the estimator the model so far: the final run's, or else the best trial's."""
