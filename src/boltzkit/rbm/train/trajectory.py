@@ -1,4 +1,4 @@
-"""Parallel trajectory tempering (Béreux and others, 2025).
+"""Parallel trajectory tempering (Béreux and others).
 
 The chains swap states with a reservoir of samples of an earlier model. That is replaced while the two still overlap,
 so the modes' weights are handed down from the start of training, where chains could cross between them.
@@ -17,7 +17,7 @@ from boltzkit.rbm.inference.annealing import resample
 from boltzkit.rbm.model import Model
 
 _STATES_A_CHAIN, _FIRST_SWEEPS = 10, 20
-_LOW_ACCEPTANCE, _LEAST_ACCEPTANCE = 0.3, 0.1
+_LOW_ACCEPTANCE, _LEAST_ACCEPTANCE = 0.6, 0.1  # at 0.3 the weights are so uneven that the model learns their noise
 _RECOVERY = 1.2  # of the rate, with each new reservoir
 
 
@@ -48,13 +48,15 @@ class Trajectory:
             self.rate_factor = min(1.0, _RECOVERY * self.rate_factor)
 
     def swap(self, model: Model, chains: np.ndarray, key: int) -> float:
-        """Offer each chain a state of the reservoir, in place, and return the mean chance of acceptance."""
+        """Offer each chain a state of the reservoir, in place, and return the mean chance of acceptance.
+
+        The reservoir takes nothing back: chains lag behind their model, and would bias it.
+        """
         random = generator(key, "partners")
-        partners = random.choice(len(self.reservoir), len(chains), replace=False)
-        offered = self.reservoir[partners]
+        offered = random.choice(self.reservoir, len(chains), replace=False)
         chances = np.exp(np.minimum(self._gains(model, offered) - self._gains(model, chains), 0))
         taken = random.random(len(chains)) < chances
-        self.reservoir[partners[taken]], chains[taken] = chains[taken], offered[taken]
+        chains[taken] = offered[taken]
         return float(chances.mean())
 
     def freeze(self, engine: Engine, model: Model, k: int, key: int) -> None:
