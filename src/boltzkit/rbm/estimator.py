@@ -383,7 +383,9 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
         scores = pseudo_log_likelihood(self._engine(), model, fitted.states(rows, binarises=True), exact)
         return scores + fitted.encoding.log_density_offset(rows, model.visible.scale)
 
-    def log_partition(self, n_chains: int | None = None, n_steps: int | None = None) -> LogPartition:
+    def log_partition(
+        self, n_chains: int | None = None, n_steps: int | None = None, *, rows: Any = None
+    ) -> LogPartition:
         """log Z: exact where a layer is small, and otherwise annealed until forward and reverse agree.
 
         The annealing is that of Salakhutdinov and Murray (2008), run both ways and joined by Bennett's ratio.
@@ -394,16 +396,25 @@ class RBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, TrainableRBM):
             Giving either asks for annealing. Scores use the best estimate so far. A large model that was not
             trained here is searched for far-off modes only if that costs less than this annealing; without
             the search, the estimate does not count as settled.
+        rows : array, sparse matrix or data frame of shape (n_rows, n_columns), optional
+            Also search for modes from these rows. If they lead to mass that had been missed, later scores and
+            samples include it; otherwise nothing changes. A model's file gets nothing that began at them.
 
         Returns
         -------
         LogPartition
         """
-        if n_chains is None and n_steps is None:
-            return self._current().best_log_partition(self._engine(), self._draws.key)
         (NONE | whole(2)).require("n_chains", n_chains)
         (NONE | COUNT).require("n_steps", n_steps)
-        return self._current().anneal(self._engine(), self._draws.key, n_chains or 128, n_steps)
+        fitted, engine, key = self._current(), self._engine(), self._draws.key
+        is_automatic = n_chains is None and n_steps is None
+        if rows is not None:
+            starts = self._read(rows)[2]
+            if not (is_automatic and fitted.model.has_exact_log_partition):
+                fitted.search_from(engine, key, starts)
+        if is_automatic:
+            return fitted.best_log_partition(engine, key)
+        return fitted.anneal(engine, key, n_chains or 128, n_steps)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,6 @@
 """One value of the parameters, and all that has been worked out for it."""
 
+import enum
 import functools
 from dataclasses import dataclass, field, replace
 
@@ -12,17 +13,30 @@ from boltzkit.rbm.data.decoding import Decoder
 from boltzkit.rbm.data.encoding import Encoding
 from boltzkit.rbm.data.rows import Rows, States
 from boltzkit.rbm.inference.annealing import sweep_cost
-from boltzkit.rbm.inference.mode_map import EXPLORING_SWEEPS, ModeMap, explore, glance, map_modes, redrawn_anchors
+from boltzkit.rbm.inference.mode_map import ModeMap, map_modes
 from boltzkit.rbm.inference.partition import (
     LogPartition,
     annealed_log_partition,
     exact_log_partition,
+    holds_more,
     is_better,
     is_enough,
 )
+from boltzkit.rbm.inference.search import EXPLORING_SWEEPS, explore, glance, redrawn_anchors, widened, with_neighbours
 from boltzkit.rbm.model import Model
 
 _TRIFLING_WORK = 3e8
+
+
+class _Anchored(enum.Enum):
+    """What a model knows of its modes."""
+
+    NOT_AT_ALL = enum.auto()
+    """It was given or edited, so it must be explored."""
+    BY_ONE_SET = enum.auto()
+    """It was loaded, or is still in training. The same anchors serve log Z and samples."""
+    BY_DATA = enum.auto()
+    """It finished training here. The data's anchors serve log Z, and all else gets anchors that are drawn anew."""
 
 
 @dataclass
@@ -60,6 +74,12 @@ class Fitted:
     def n_hidden(self) -> int:
         return len(np.atleast_2d(self.parameters.components_))
 
+    @property
+    def _anchored(self) -> _Anchored:
+        if self.data_anchors is None:
+            return _Anchored.NOT_AT_ALL if self.anchors is None else _Anchored.BY_ONE_SET
+        return _Anchored.BY_ONE_SET if self.data_anchors is self.anchors else _Anchored.BY_DATA
+
     def states(self, rows: Rows, binarises: bool = False) -> States:
         return States(rows, self.model.visible, binarises)
 
@@ -73,10 +93,10 @@ class Fitted:
         if "mode_map" not in model.prepared:
             model.require_normalisable()
             with serial_blas():
-                anchors = explore(engine, model) if self.data_anchors is self.anchors is None else self._anchors(engine)
-                model.prepared["mode_map"] = map_modes(
-                    engine, model, np.tile(anchors, model.hidden.size // anchors.shape[1])
-                )
+                is_unknown = self._anchored is _Anchored.NOT_AT_ALL
+                anchors = with_neighbours(model, explore(engine, model)) if is_unknown else self._anchors(engine)
+                anchors = np.tile(anchors, model.hidden.size // anchors.shape[1])
+                model.prepared["mode_map"] = map_modes(engine, model, anchors, is_thorough=True)
         return model.prepared["mode_map"]
 
     def _anchors(self, engine: Engine) -> np.ndarray:
@@ -85,19 +105,38 @@ class Fitted:
         return self.anchors
 
     def _mode_map_for_log_z(self, engine: Engine) -> ModeMap:
-        if self.data_anchors is None or self.data_anchors is self.anchors:
-            return self.mode_map(engine)
-        if "modes of data" not in self.model.prepared:
-            self.model.prepared["modes of data"] = map_modes(engine, self.model, self.data_anchors)
-        return self.model.prepared["modes of data"]
+        model = self.model
+        if "modes for log Z" not in model.prepared:
+            anchors = self.anchors if self.data_anchors is None else self.data_anchors
+            model.prepared["modes for log Z"] = (
+                self.mode_map(engine)
+                if anchors is None
+                else map_modes(engine, model, with_neighbours(model, anchors), is_thorough=True)
+            )
+        return model.prepared["modes for log Z"]
+
+    def search_from(self, engine: Engine, key: int, rows: Rows) -> None:
+        """Take in the modes that rows lead to, if log Z had missed them. The anchors are then drawn anew."""
+        model, old = self.model, self.log_partition
+        model.require_normalisable()
+        with serial_blas():
+            if not (mode_map := widened(engine, model, self._mode_map_for_log_z(engine), rows)):
+                return
+            if old and not old.exact:
+                found = annealed_log_partition(engine, model, mode_map, key).shifted(self.energy_offset)
+                if not holds_more(found, old):
+                    return
+                self.log_partition = found
+            self.anchors, self.candidates = redrawn_anchors(engine, model, mode_map), []
+        model.prepared.clear()  # the samplers' plans were for the old map
+        model.prepared["modes for log Z"] = mode_map
 
     def conclude(self, engine: Engine, key: int) -> None:
         """Work out all that needs the data's anchors, so that a file can do without them."""
-        model = self.model
-        if self.data_anchors is not None and self.data_anchors is not self.anchors:
+        if self._anchored is _Anchored.BY_DATA:
             with serial_blas():
                 self._anchors(engine)
-            if not model.has_exact_log_partition:
+            if not self.model.has_exact_log_partition:
                 self.best_log_partition(engine, key)
 
     def best_log_partition(self, engine: Engine, key: int) -> LogPartition:
@@ -116,7 +155,7 @@ class Fitted:
         """An estimate of log Z with the effort that the user asks for."""
         model = self.model
         model.require_normalisable()
-        is_dear = self.anchors is self.data_anchors is None and EXPLORING_SWEEPS * sweep_cost(model) > _TRIFLING_WORK
+        is_dear = self._anchored is _Anchored.NOT_AT_ALL and EXPLORING_SWEEPS * sweep_cost(model) > _TRIFLING_WORK
         with serial_blas():
             is_hasty = n_steps and is_dear and 2 * n_chains * n_steps < EXPLORING_SWEEPS
             mode_map = (

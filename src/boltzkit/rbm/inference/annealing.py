@@ -1,5 +1,7 @@
 """Annealing between an independent base model and an RBM, along a path that spends steps where they help."""
 
+import functools
+from bisect import bisect
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -13,6 +15,7 @@ from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.model import Base, Model
 
 _KNOTS = np.linspace(0, 1, 17) ** 1.5
+_CORNERS = (0, 4, 7, 10, 13)  # the stretches with which a bent path's straight pieces begin
 
 
 class Annealed(NamedTuple):
@@ -28,6 +31,8 @@ class Path:
 
     n_steps: int
     shares: tuple[float, ...] = (1.0,) * (len(_KNOTS) - 1)
+    is_bent: bool = False
+    """Whether the units keep the base's means on the way, to second order. `anneal` then takes just one base."""
 
     def _edges(self) -> np.ndarray:
         return np.cumsum([0, *self.shares]) / sum(self.shares) * self.n_steps
@@ -63,6 +68,12 @@ def select(chains: Chains, rows: np.ndarray) -> Chains:
     return Chains._make(layer[rows] for layer in chains)  # type: ignore[index]
 
 
+def joined(parts: list[Annealed]) -> Annealed:
+    chains, log_weights, variances = zip(*parts, strict=True)
+    layers = map(np.concatenate, zip(*chains, strict=True))
+    return Annealed(Chains._make(layers), np.concatenate(log_weights), np.mean(variances, axis=0))
+
+
 def anneal(
     engine: Engine,
     model: Model,
@@ -78,15 +89,37 @@ def anneal(
     stretches = path.stretches()
     log_weights, variances = np.zeros(len(chains.visible)), np.zeros(len(stretches))
     order = range(len(stretches))[:: (direction := -1 if backward else 1)]
+    corners = [*(float(stretches[at][0]) for at in _CORNERS), 1.0]
+    chord = functools.lru_cache(1)(functools.partial(_chord, model, base))
     for at in order:
-        plan = SweepPlan(stretches[at][::direction], derive(key, at), base)
-        swept = engine.run_chains(model, chains, plan, stays=at != order[-1])
+        piece = bisect(_CORNERS, at)
+        target, origin = chord(corners[piece - 1], corners[piece]) if path.is_bent else (model, base)
+        plan = SweepPlan(stretches[at][::direction], derive(key, at), origin)
+        swept = engine.run_chains(target, chains, plan, stays=at != order[-1])
         chains, log_weights = swept.chains, log_weights + swept.log_weights
         variances[at] = _spread(swept.log_weights, base)
         if cull and np.sum(softmax(log_weights) ** 2) > 2 / len(log_weights):
             chains = select(chains, resample(log_weights, len(log_weights), derive(key, at)))
             log_weights = np.full_like(log_weights, logsumexp(log_weights) - np.log(len(log_weights)))
     return Annealed(chains, log_weights, variances)
+
+
+def _chord(model: Model, base: Base, start: float, stop: float) -> tuple[Model, Base]:
+    """The two ends of the straight path that follows a bent one from one β to another.
+
+    With the weights centred on the base's means, the model's fields differ from the base's by a reaction that is of
+    second order in the weights (Plefka, 1982). So it must come in as β². Coming in as β, it crushes every mode that
+    lies far from those means until late on the path, when chains can no longer move there.
+    """
+    reactions = (
+        model.visible_field(model.hidden.mean(base.hidden)) - base.visible,
+        model.hidden_field(model.visible.mean(base.visible)) - base.hidden,
+    )
+    origin = Base(base.visible - start * stop * reactions[0], base.hidden - start * stop * reactions[1])
+    if stop == 1:
+        return model, origin
+    visible, hidden = ((1 - start) * (1 - stop) * reaction for reaction in reactions)
+    return replace(model, visible_bias=model.visible_bias - visible, hidden_bias=model.hidden_bias - hidden), origin
 
 
 def _spread(log_weights: np.ndarray, base: Base) -> float:

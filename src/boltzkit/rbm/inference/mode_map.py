@@ -1,36 +1,35 @@
 """Where to anneal from, so that no mode is missed.
 
 Annealing from one base model can pass a far-off mode by, and then log Z and samples are wrong with no
-sign of it. So anchors, chains known to sit in the modes, are clustered into regions. Regions that adjoin, or
-between which chains move, form a mode, annealed from a base of its own.
+sign of it. So anchors, chains known to sit in the modes, are clustered into regions. Regions between which
+chains move form a mode, annealed from a base of its own.
 """
 
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.cluster.vq import kmeans2
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from boltzkit.compute.arrays import softmax
 from boltzkit.compute.random import derive, generator
+from boltzkit.compute.threads import serial_blas
 from boltzkit.rbm.backend.chains import Chains, SweepPlan
 from boltzkit.rbm.backend.engine import Engine
-from boltzkit.rbm.inference.annealing import Annealed, Path, anneal, draw_base, matching_base, resample, select
+from boltzkit.rbm.inference.annealing import Annealed, Path, anneal, draw_base, joined, matching_base
 from boltzkit.rbm.model import Base, Model
 
 N_ANCHORS = 256
-_REGIONS, _MOST_REGIONS = 32, 96
-_OUTLYING = 16  # times the median squared distance
+_REGIONS, MOST_REGIONS = 32, 96
+_OUTLYING = 8  # times the median squared distance
 _NEGLIGIBLE = 40  # nats of free energy above every anchor
 _EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
 _NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
 _LEAST_TRAFFIC = 0.1  # the share of its scouts that a mode may lose and stay one of its own
-_EXPLORING_STEPS = 500
-_LEAST_REDRAWN, _REDRAWING_STEPS = 8, 128
 NEGLIGIBLE_SHARE = 1e-5
 _TRUST = 20  # an anchor's means are worth this many rows
-EXPLORING_SWEEPS = 3 * N_ANCHORS * _EXPLORING_STEPS
 MAPPING_SWEEPS = (2 * _EXPLORERS + N_ANCHORS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
 
 
@@ -44,6 +43,8 @@ class ModeMap:
     """Each region's mode."""
     bases: Base
     """A row for each mode."""
+    has_rest: bool = False
+    """Whether the last mode is `with_rest`'s."""
 
     @property
     def n_modes(self) -> int:
@@ -55,6 +56,20 @@ class ModeMap:
     def mode_of(self, visible: np.ndarray) -> np.ndarray:
         return np.asarray(self.owners[self.region_of(visible)])
 
+    def with_rest(self) -> ModeMap:
+        """One more mode, for what no anchor marked: the states that suit the overall base better than their own."""
+        if self.n_modes == 1:
+            return self
+        return replace(self, bases=Base._make(map(np.vstack, zip(self.bases, self.base, strict=True))), has_rest=True)
+
+    def home_of(self, model: Model, chains: Chains) -> np.ndarray:
+        """The mode whose base answers for each chain's state."""
+        homes = self.mode_of(chains.visible)
+        if not self.has_rest:
+            return homes
+        fits = chains.hidden @ self.bases.hidden.T - model.hidden.log_partition(self.bases.hidden).sum(1)
+        return np.where(fits[np.arange(len(homes)), homes] < fits[:, -1], self.n_modes - 1, homes)
+
     def base_of(self, homes: np.ndarray) -> Base:
         """For chains of these modes."""
         return _rows_of(self.bases, homes[0] if (homes == homes[0]).all() else homes)
@@ -64,18 +79,28 @@ class ModeMap:
     ) -> Annealed:
         """A chain for each entry of `homes`. Its weight estimates that mode's part of Z."""
         base = self.base_of(homes)
+        if path.is_bent and base.visible.ndim > 1:
+            groups = np.split(homes, np.flatnonzero(np.diff(homes)) + 1)
+            parts = [self.anneal(engine, model, group, path, derive(key, at), cull) for at, group in enumerate(groups)]
+            return joined(parts)
         start = draw_base(model, base, len(homes), key)
         arrived = anneal(engine, model, base, start, path, key, cull=cull and base.visible.ndim == 1)
-        at_home = self.mode_of(arrived.chains.visible) == homes
+        at_home = self.home_of(model, arrived.chains) == homes
         log_weights = np.where(at_home, arrived.log_weights + model.log_partition_of(base), -np.inf)
         return arrived._replace(log_weights=log_weights)
 
 
-def map_modes(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> ModeMap:
-    """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
+def map_modes(
+    engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0, *, is_thorough: bool = False
+) -> ModeMap:
+    """Chains annealed from the overall means join the anchors, to find modes that the data does not have.
+
+    It is quicker to take regions that adjoin as one mode, but a trail of half-ordered anchors can then join two.
+    `is_thorough` leaves all joining to the scouts.
+    """
     own = _means(engine, model, hidden_anchors, key)
     base = _rows_of(bases_of(model, own, np.zeros(len(hidden_anchors), int)), 0)
-    found = _annealed(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
+    found = annealed_from(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
     if not model.visible.is_discrete:
         found = np.concatenate([found, _dropped_from_afar(engine, model, own[0], derive(key, "afar"))])
         energies = engine.scorer(model).free_energy(np.concatenate([own[0], engine.visible_means(model, found)]))
@@ -88,48 +113,21 @@ def map_modes(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int
     used, region = np.unique(region, return_inverse=True)
     centres = centres[used]
     spread = np.mean(np.sum((means[0] - centres[region]) ** 2, axis=1))
-    count, owners = connected_components(cdist(centres, centres, "sqeuclidean") < _NEAR * spread)
+    reach = 0 if is_thorough else _NEAR * spread
+    count, owners = connected_components(cdist(centres, centres, "sqeuclidean") < reach)
     if count > 1:
         sizes = np.bincount(region)
         homes = np.repeat(np.arange(len(centres)), sizes * N_ANCHORS // len(region) + _SCOUTS_A_REGION)
         starts = _rows_of(bases_of(model, means, region), homes)
-        scouts = _annealed(engine, model, starts, len(homes), _SCOUTING_STEPS, key)
+        scouts = annealed_from(engine, model, starts, len(homes), _SCOUTING_STEPS, key)
         owners = _unite(owners, homes, nearest(scouts.visible, centres), (sizes / np.bincount(homes))[homes])
     return ModeMap(anchors, base, centres, owners, bases_of(model, means, owners[region]))
 
 
-def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
-    """Anchors for a model that came without data.
-
-    Annealed chains and chains dropped in at random make a first mode map. Half are then replaced by its
-    weighted samples, since many will have stuck in traps of little mass.
-    """
-    anchors = _from_nowhere(engine, model, N_ANCHORS, _EXPLORING_STEPS, key)
-    mode_map = map_modes(engine, model, anchors, key)
-    homes = np.sort(np.arange(N_ANCHORS) % mode_map.n_modes)
-    arrived = mode_map.anneal(engine, model, homes, Path(_EXPLORING_STEPS), key)
-    picks = resample(np.maximum(arrived.log_weights, -1e300), N_ANCHORS // 2, key)
-    parting = SweepPlan(np.ones(_EXPLORING_STEPS), derive(key, "parting"))
-    anchors[::2] = engine.run_chains(model, select(arrived.chains, picks), parting).chains.hidden
-    return anchors
-
-
-def redrawn_anchors(engine: Engine, model: Model, mode_map: ModeMap, key: int = 0) -> np.ndarray:
-    """Anchors that are the model's own: annealed from independent units, in each mode that samples would reach."""
-    each = max(_LEAST_REDRAWN, N_ANCHORS // mode_map.n_modes)
-    homes = np.repeat(np.arange(mode_map.n_modes), each)
-    chains, log_weights, _ = mode_map.anneal(engine, model, homes, Path(_REDRAWING_STEPS), derive(key, "redrawn"))
-    shares = softmax(np.maximum(log_weights, -1e300)).reshape(-1, each).sum(1)
-    is_kept = np.isfinite(log_weights) & (shares[homes] > NEGLIGIBLE_SHARE)
-    return np.asarray(chains.hidden[is_kept] if is_kept.any() else chains.hidden, np.float32)
-
-
-def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> ModeMap:
-    """One mode, for a model that came without data. It may miss far-off modes."""
-    hidden = _from_nowhere(engine, model, _EXPLORERS, n_steps, key)
-    means = _means(engine, model, hidden, key)
-    bases = bases_of(model, means, np.zeros(len(hidden), int))
-    return ModeMap(_completed(engine, model, hidden, key), _rows_of(bases, 0), means[0][:1], np.zeros(1, int), bases)
+def one_mode(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int) -> ModeMap:
+    means, anchors = _means(engine, model, hidden_anchors, key), _completed(engine, model, hidden_anchors, key)
+    bases = bases_of(model, means, np.zeros(len(hidden_anchors), int))
+    return ModeMap(anchors, _rows_of(bases, 0), means[0][:1], np.zeros(1, int), bases)
 
 
 def far_apart(points: np.ndarray, first: list[int], count: int, most: int = 0) -> list[int]:
@@ -145,15 +143,6 @@ def far_apart(points: np.ndarray, first: list[int], count: int, most: int = 0) -
     return picks
 
 
-def _from_nowhere(engine: Engine, model: Model, n_chains: int, n_steps: int, key: int) -> np.ndarray:
-    flat, ends = Base(np.zeros(model.visible.size), np.zeros(model.hidden.size)), []
-    for at, base in enumerate((flat._replace(visible=model.visible_bias), flat)):
-        ends.append(_annealed(engine, model, base, n_chains // 4, n_steps, derive(key, at)).hidden)
-        dropped = draw_base(model, base, n_chains // 4, derive(key, at, "drop"))
-        ends.append(engine.run_chains(model, dropped, SweepPlan(np.ones(n_steps), derive(key, at))).chains.hidden)
-    return np.concatenate(ends, dtype=np.float32)
-
-
 def bases_of(model: Model, means: Sequence[np.ndarray], groups: np.ndarray) -> Base:
     """A row for each numbered group of chains, from their layers' means."""
     members = groups == np.arange(groups.max() + 1)[:, None]
@@ -166,7 +155,7 @@ def _rows_of(bases: Base, rows: np.ndarray | int) -> Base:
     return Base(bases.visible[rows], bases.hidden[rows])
 
 
-def _annealed(engine: Engine, model: Model, base: Base, n_chains: int, n_steps: int, key: int) -> Chains:
+def annealed_from(engine: Engine, model: Model, base: Base, n_chains: int, n_steps: int, key: int) -> Chains:
     plan = SweepPlan(np.linspace(0, 1, n_steps + 1), key, base)
     return engine.run_chains(model, draw_base(model, base, n_chains, key), plan).chains
 
@@ -199,16 +188,14 @@ def nearest(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _cluster(points: np.ndarray, key: int) -> np.ndarray:
     """k-means, seeded mostly by the farthest points so that small, distant modes get centres."""
     seeds = generator(key, "clusters").integers(len(points), size=_REGIONS // 4).tolist()
-    return k_means(points, far_apart(points, seeds, _REGIONS, _MOST_REGIONS))
+    return k_means(points, far_apart(points, seeds, _REGIONS, MOST_REGIONS))
 
 
 def k_means(points: np.ndarray, seeds: list[int]) -> np.ndarray:
-    centres = points[seeds]
-    for _ in range(4):
-        region = nearest(points, centres)
-        members = (region == np.unique(region)[:, None]).astype(points.dtype)
-        centres = members @ points / members.sum(1, keepdims=True)
-    return centres
+    """The centres that have points, from the numbered ones. scikit-learn's would depend on the threads."""
+    with serial_blas(), warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty clusters
+        centres, region = kmeans2(points, points[seeds], iter=4, minit="matrix", check_finite=False)
+    return np.asarray(centres[np.unique(region)])
 
 
 def _unite(owners: np.ndarray, homes: np.ndarray, ends: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,27 +1,30 @@
 """The log partition function: exact where that is cheap, and otherwise annealed in both directions."""
 
+import itertools
 import math
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import expit
+from scipy.special import log_expit
 
 from boltzkit.compute.arrays import logsumexp, softmax
-from boltzkit.compute.random import derive, generator
+from boltzkit.compute.random import derive
 from boltzkit.rbm.backend.chains import Chains, SweepPlan
 from boltzkit.rbm.backend.engine import Engine
-from boltzkit.rbm.inference.annealing import Annealed, Path, anneal, resample, select, sweep_cost
-from boltzkit.rbm.inference.mode_map import ModeMap
+from boltzkit.rbm.inference.annealing import Path, anneal, resample, select, sweep_cost
+from boltzkit.rbm.inference.mode_map import MOST_REGIONS, ModeMap
 from boltzkit.rbm.model import MOST_EXACT_TERMS, Model
 
 _FIRST_STEPS, _MOST_STEPS = 250, 64_000
 _MOST_WORK = 1.5e10
 _FEWEST_CHAINS, _LEAST_CHAINS, _MOST_CHAINS = 8, 24, 2000
-_EVEN_WEIGHTS = 0.5  # the variance of log-weights, both ways together
+_EVEN, _UNEVEN = 0.25, 4  # the squared standard error that one chain would give
+_SHARED_EVENLY, _FOR_THE_REST = 0.25, 0.2  # of a round's work
 _WANTED_ERROR, _WANTED_DRIFT = 0.08, 0.15
 _NEGLIGIBLE = 7  # nats
-_FINE_ERROR, _LITTLE_WORK = 0.015, 1.2e9
+_FINE_ERROR, _LITTLE_WORK = 0.025, 1e9
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,8 @@ class LogPartition:
     reverse : from annealing away from it; too high if anything
     standard_error : of `value`
     exact : whether it was summed or integrated, not estimated
-    settled : whether the two directions agree, with a small standard error
-    n_steps : the annealing steps of each direction
+    settled : whether the two directions agree, with a small standard error, and more work did not move the value
+    n_steps : the annealing steps of each direction, on the longest path
     """
 
     value: float
@@ -71,6 +74,11 @@ def is_better(new: LogPartition, old: LogPartition) -> bool:
     return new.n_steps >= old.n_steps and new.standard_error < 2 * old.standard_error
 
 
+def holds_more(new: LogPartition, old: LogPartition) -> bool:
+    """Whether the old estimate has clearly missed some mass."""
+    return new.value - old.value > 2 * math.hypot(new.standard_error, old.standard_error)
+
+
 def is_enough(found: LogPartition, model: Model, n_chains: int) -> bool:
     """Whether scores can do without the automatic estimate."""
     is_long = found.n_steps >= 4 * _FIRST_STEPS and n_chains >= _LEAST_CHAINS
@@ -97,6 +105,32 @@ def exact_log_partition(engine: Engine, model: Model, most_terms: float = MOST_E
     return LogPartition(value, value, value)
 
 
+class _Part(NamedTuple):
+    """One mode's part of log Z, and the annealing that gave it."""
+
+    value: float
+    forward: float
+    reverse: float
+    error: float
+    path: Path
+    n_chains: int
+    n_arrived: int
+    variances: np.ndarray
+
+    @property
+    def sweeps(self) -> int:
+        return 2 * self.n_chains * self.path.n_steps
+
+    def grown(self, sweeps: float) -> tuple[Path, int]:
+        """Steps even out the weights only while chains still move. What is left takes more chains."""
+        unevenness = self.n_arrived * self.error**2
+        growth = max(sweeps / self.sweeps, 1)
+        for_steps = 0 if unevenness < _EVEN else 0.5 if unevenness < _UNEVEN else 0.75
+        n_chains = min(round(self.n_chains * growth ** (1 - for_steps)), max(self.n_chains, _MOST_CHAINS))
+        n_steps = min(round(self.sweeps * growth / (2 * n_chains)), _MOST_STEPS)
+        return self.path.adapted(self.variances, n_steps), n_chains
+
+
 def annealed_log_partition(
     engine: Engine,
     model: Model,
@@ -106,90 +140,104 @@ def annealed_log_partition(
     n_steps: int | None = None,
     most_work: float = _MOST_WORK,
 ) -> LogPartition:
-    """Without `n_steps`, the most doubtful mode's path grows fourfold while work remains.
+    """Without `n_steps`, it anneals in rounds, each with four times the work of the last, while work remains.
 
-    Both directions can miss the same part of a model, so an estimate must also stop moving as its path grows.
+    A round measures every mode that matters anew. To repeat only the doubtful ones would keep those that came out
+    too low, whose errors come out too small as well. Both directions can miss the same part of a model, so an
+    estimate must also stop moving from round to round.
     """
-    count, step_cost = mode_map.n_modes, 2 * sweep_cost(model)
-    paths, sizes = [Path(0)] * count, np.zeros(count, int)
-    parts, variances, earlier = np.zeros((count, 4)), [np.empty(0)] * count, np.zeros(count)
 
-    def measure(at: int, path: Path, size: int) -> None:
-        paths[at], sizes[at], before = path, size, parts[at, 0] if sizes[at] else None
-        homes = np.full(size, at)
-        parts[at], variances[at] = _both_ways(engine, model, mode_map, homes, path, derive(key, at, path.n_steps, size))
-        earlier[at] = parts[at, 0] - 4 * parts[at, 3] if before is None else before
+    def measure(at: int, path: Path, size: int) -> _Part:
+        return _both_ways(engine, model, mode_map, np.full(size, at), path, derive(key, next(runs)))
 
-    first = (Path(n_steps or _FIRST_STEPS), n_chains) if count == 1 else (Path(_FIRST_STEPS // 4), _LEAST_CHAINS)
-    for at in range(count):
-        measure(at, *first)
-    if n_steps and count > 1:
-        hopes = parts[:, 0] + np.minimum(3 * parts[:, 3], 2)
-        for at in np.flatnonzero(parts[:, :3].max(1) + 3 * parts[:, 3] > logsumexp(parts[:, 0]) - _NEGLIGIBLE).tolist():
-            measure(at, Path(n_steps), max(round(n_chains * softmax(hopes)[at]), min(n_chains, _FEWEST_CHAINS)))
-    while True:
-        value, forward, reverse = (float(logsumexp(column)) for column in parts.T[:3])
-        shares = np.exp(np.minimum(np.c_[parts[:, :3], earlier] - value, 50))
-        errors, gaps, drifts = shares[:, 0] * parts[:, 3], shares[:, 1] - shares[:, 2], shares[:, 0] - shares[:, 3]
-        error = float(np.linalg.norm(errors))
-        settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
-        steady = abs(drifts.sum()) <= _WANTED_DRIFT
-        worst = int(np.argmax(errors + np.abs(gaps) / 4 + np.abs(drifts) / 2))
-        size = int(max(sizes[worst], min(n_chains, 2 * n_chains * shares[worst, 0])))
-        steps, spent = paths[worst].n_steps, step_cost * float(sizes @ [path.n_steps for path in paths])
-        more = int(min(4 * steps, _MOST_STEPS, steps + (most_work - spent) / (step_cost * size)))
-        worth_refining = error > _FINE_ERROR and spent + 3 * steps * size * step_cost < _LITTLE_WORK
-        if n_steps or more < 2 * steps or (settled and steady and not worth_refining):
-            return LogPartition(value, forward, reverse, error, False, settled, max(path.n_steps for path in paths))
-        if variances[worst].sum() < _EVEN_WEIGHTS and sizes[worst] < _MOST_CHAINS:
-            # What doubt is left comes from the few chains, not from the path.
-            more, size = steps, max(size, sizes[worst] * (more // steps))
-        measure(worst, paths[worst].adapted(variances[worst], more), size)
+    mode_map, runs = mode_map.with_rest(), itertools.count()
+    is_single, sweep = mode_map.n_modes == 1, sweep_cost(model)
+    steps, size = (n_steps or _FIRST_STEPS, n_chains) if is_single else (_FIRST_STEPS // 4, _LEAST_CHAINS)
+    parts = [measure(at, Path(steps, is_bent=True), size) for at in range(mode_map.n_modes)]
+    if n_steps and not is_single:
+        for at, share in _shares_of_work(parts).items():
+            size = max(round(n_chains * share), min(n_chains, _FEWEST_CHAINS))
+            parts[at] = measure(at, Path(n_steps, is_bent=True), size)
+    found = _total(parts, mode_map)
+    is_steady = is_single and 4 * found.standard_error <= _WANTED_DRIFT
+    while not n_steps:
+        shares = _shares_of_work(parts)
+        spent = sum(parts[at].sweeps for at in shares)
+        sweeps = min(max(4 * spent, 2 * n_chains * _FIRST_STEPS), most_work / sweep)
+        worth_refining = found.standard_error > _FINE_ERROR and sweeps * sweep < _LITTLE_WORK
+        is_done = found.settled and is_steady and not worth_refining
+        if is_done or sweeps < 2 * spent or 2 * found.n_steps > _MOST_STEPS:
+            break
+        for at, share in shares.items():
+            parts[at] = measure(at, *parts[at].grown(sweeps * share))
+        earlier, found = found, _total(parts, mode_map)
+        is_steady = abs(found.value - earlier.value) <= _WANTED_DRIFT
+        found = replace(found, settled=found.settled and is_steady)
+    # Where the modes that matter have filled the map, more of them lie outside it.
+    is_crowded = len(mode_map.centres) >= MOST_REGIONS and 2 * len(_shares_of_work(parts)) > MOST_REGIONS
+    return replace(found, settled=found.settled and not is_crowded)
 
 
-def _both_ways(
-    engine: Engine, model: Model, mode_map: ModeMap, homes: np.ndarray, path: Path, key: int
-) -> tuple[tuple[float, float, float, float], np.ndarray]:
-    """One mode's value, forward, reverse and standard error, and the variances along the path."""
+def _total(parts: list[_Part], mode_map: ModeMap) -> LogPartition:
+    """The modes that the search missed hold about as much as those that it met only once (Good, 1953)."""
+    estimates = np.array([part[:3] for part in parts])
+    value, forward, reverse = logsumexp(estimates.T).tolist()
+    shares = softmax(estimates[:, 0])
+    marks = np.bincount(mode_map.mode_of(mode_map.anchors.visible), minlength=len(parts))
+    unseen = np.minimum(shares[marks == 1], 1 / marks.sum()).sum()
+    error = math.hypot(unseen, *shares * [part.error for part in parts])
+    settled = error <= _WANTED_ERROR and abs(reverse - forward) <= 4 * error + 0.02
+    return LogPartition(value, forward, reverse, error, False, settled, max(part.path.n_steps for part in parts))
+
+
+def _shares_of_work(parts: list[_Part]) -> dict[int, float]:
+    """For the modes that may matter, and the last, which may hold anything.
+
+    Most goes where it lowers the error best (Neyman), but each gets some, since its own error may be understated.
+    """
+    values, errors, sweeps = np.transpose([(part.value, part.error, part.sweeps) for part in parts])
+    matters = [max(part[:3]) + 3 * part.error > logsumexp(values) - _NEGLIGIBLE for part in parts[:-1]] + [True]
+    needs = softmax(values + np.log((errors + 1e-9) * np.sqrt(sweeps)))[matters]
+    shares = (1 - _SHARED_EVENLY - _FOR_THE_REST) * needs + _SHARED_EVENLY / len(needs)
+    shares[-1] += _FOR_THE_REST
+    return dict(zip(np.flatnonzero(matters).tolist(), shares / shares.sum(), strict=True))
+
+
+def _both_ways(engine: Engine, model: Model, mode_map: ModeMap, homes: np.ndarray, path: Path, key: int) -> _Part:
+    """As many chains go back as have arrived in the mode, from the model's own samples."""
     forward, base = mode_map.anneal(engine, model, homes, path, key), mode_map.base_of(homes)
-    if np.isneginf(forward.log_weights).all():  # chains that start in it all leave, so its mass is slight
-        return (-1e300, -1e300, -1e300, 0.0), forward.variances
-    start = _model_samples(engine, model, mode_map, forward, path.n_steps // 16 + 1, derive(key, "start"))
+    if not len(arrived := np.flatnonzero(np.isfinite(forward.log_weights))):  # so its mass is slight
+        return _Part(-1e300, -1e300, -1e300, 0.0, path, len(homes), 0, forward.variances)
+    parents = resample(forward.log_weights[arrived], len(arrived), derive(key, "parents"))
+    copies, n_sweeps = select(forward.chains, arrived[parents]), path.n_steps // 16 + 1
+    start = _parted(engine, model, mode_map, copies, n_sweeps, derive(key, "start"))
     backward = anneal(engine, model, base, start, path, derive(key, "back"), backward=True)
     estimates = float(model.log_partition_of(base)) - backward.log_weights
-    return _bennett(forward.log_weights, estimates), forward.variances + backward.variances
+    *values, error = _bennett(forward.log_weights[arrived], estimates, parents)
+    value, low, high = (value + math.log(len(arrived) / len(homes)) for value in values)
+    error = math.sqrt(error**2 + 1 / len(arrived) - 1 / len(homes))
+    return _Part(value, low, high, error, path, len(homes), len(arrived), forward.variances + backward.variances)
 
 
-def _model_samples(
-    engine: Engine, model: Model, mode_map: ModeMap, forward: Annealed, burn_in: int, key: int
-) -> Chains:
-    """Starts for the way back. Every other one is an anchor of the same region, which owes nothing to annealing."""
-    chains = select(forward.chains, resample(forward.log_weights, len(forward.log_weights), key))
-    same_region = mode_map.region_of(chains.visible)[:, None] == mode_map.region_of(mode_map.anchors.visible)
-    rows = 2 * np.flatnonzero(same_region.any(1)[::2])
-    picks = (same_region[rows] * generator(key).random(same_region[rows].shape)).argmax(1)
-    mixed = _with_rows(chains, rows, select(mode_map.anchors, picks))
-    burnt = engine.run_chains(model, mixed, SweepPlan(np.ones(burn_in + 1), key)).chains
-    left = np.flatnonzero(mode_map.mode_of(burnt.visible) != mode_map.mode_of(chains.visible))
-    return _with_rows(burnt, left, select(chains, left))
+def _parted(engine: Engine, model: Model, mode_map: ModeMap, chains: Chains, n_sweeps: int, key: int) -> Chains:
+    """Copies of a chain drift apart. One that leaves its mode is put back."""
+    moved = engine.run_chains(model, chains, SweepPlan(np.ones(n_sweeps + 1), key)).chains
+    stayed = mode_map.home_of(model, moved) == mode_map.home_of(model, chains)
+    return Chains._make(np.where(stayed[:, None], new, old) for new, old in zip(moved, chains, strict=True))
 
 
-def _with_rows(chains: Chains, rows: np.ndarray, others: Chains) -> Chains:
-    copy = select(chains, np.arange(len(chains.visible)))
-    for layer, new in zip(copy, others, strict=True):
-        layer[rows] = new  # type: ignore[index]
-    return copy
+def _bennett(forward: np.ndarray, backward: np.ndarray, parents: np.ndarray) -> tuple[float, float, float, float]:
+    """The value, each direction's own, and the standard error, from each chain's estimate of log Z.
 
+    A backward chain began where its parent ended, so only whole families count as independent in the error.
+    """
+    n = len(forward)
+    low, high = float(logsumexp(forward)) - math.log(n), math.log(n) - float(logsumexp(-backward))
 
-def _bennett(forward: np.ndarray, backward: np.ndarray) -> tuple[float, float, float, float]:
-    """From each chain's own estimate of log Z; minus infinity for a forward chain that ended elsewhere."""
-    n, arrived = len(forward), forward[np.isfinite(forward)]
-    low, high = float(logsumexp(arrived)) - math.log(n), math.log(len(arrived)) - float(logsumexp(-backward))
+    def log_votes(value: float) -> np.ndarray:
+        return log_expit([forward - value, value - backward])
 
-    def imbalance(value: float) -> float:
-        return float(logsumexp(-np.logaddexp(0, value - arrived)) - logsumexp(-np.logaddexp(0, backward - value)))
-
-    both = np.concatenate([arrived, backward])
-    value = float(brentq(imbalance, both.min() - math.log(n) - 1, both.max() + 1))
-    votes = expit(forward - value) + 1e-300, expit(value - backward) + 1e-300
-    return value, low, high, math.sqrt(sum(np.var(vote / vote.mean()) for vote in votes) / n)
+    both = np.concatenate([forward, backward])
+    value = float(brentq(lambda value: np.subtract(*logsumexp(log_votes(value))), both.min() - 1, both.max() + 1))
+    up, down = softmax(log_votes(value)) - 1 / n
+    return value, low, high, float(np.linalg.norm(up - np.bincount(parents, down, n)))

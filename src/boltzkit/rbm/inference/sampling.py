@@ -9,9 +9,9 @@ import numpy as np
 
 from boltzkit.compute.arrays import softmax
 from boltzkit.compute.random import Random, derive, generator
-from boltzkit.rbm.backend.chains import Chains, SweepPlan
+from boltzkit.rbm.backend.chains import SweepPlan
 from boltzkit.rbm.backend.engine import Engine
-from boltzkit.rbm.inference.annealing import Path, draw_base, resample, select, sweep_cost
+from boltzkit.rbm.inference.annealing import Path, draw_base, joined, resample, select, sweep_cost
 from boltzkit.rbm.inference.ladder import first_ladder, rejection_rates, respaced
 from boltzkit.rbm.inference.mode_map import NEGLIGIBLE_SHARE, ModeMap
 from boltzkit.rbm.inference.partition import log_masses
@@ -81,7 +81,7 @@ def _survey(engine: Engine, model: Model, mode_map: ModeMap, n_steps: int | None
     if (name := f"survey {n_steps}") not in model.prepared:
         most = n_steps or int(np.clip(_MOST_WORK_A_SAMPLE / sweep_cost(model), 10 * _FIRST_STEPS, _MOST_STEPS))
         each = max(_LEAST_IN_A_MODE, _PILOTS // mode_map.n_modes)
-        path, homes = Path(n_steps or _FIRST_STEPS), np.repeat(np.arange(mode_map.n_modes), each)
+        path, homes = Path(n_steps or _FIRST_STEPS, is_bent=True), np.repeat(np.arange(mode_map.n_modes), each)
         while True:
             pilot = mode_map.anneal(engine, model, homes, path, path.n_steps)
             weights = softmax(np.maximum(pilot.log_weights, -1e300)).reshape(-1, each)
@@ -107,8 +107,7 @@ def _by_annealing(
     homes = (np.full(sizes[at], at) for at in np.flatnonzero(shares > NEGLIGIBLE_SHARE))
     parts = [mode_map.anneal(engine, model, each, path, derive(key, each[0]), cull=True) for each in homes]
     log_weights = np.concatenate([part.log_weights - np.log(len(part.log_weights)) for part in parts])
-    chains = Chains._make(map(np.concatenate, zip(*(part.chains for part in parts), strict=True)))
-    chains = select(chains, resample(np.maximum(log_weights, -1e300), n_samples, key))
+    chains = select(joined(parts).chains, resample(np.maximum(log_weights, -1e300), n_samples, key))
     parting = SweepPlan(np.ones(path.n_steps // 8 + 10), derive(key, "parting"))  # copies of a chain drift apart
     return np.asarray(engine.run_chains(model, chains, parting).chains.visible)
 
