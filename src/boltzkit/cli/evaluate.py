@@ -1,11 +1,12 @@
 """`boltzkit evaluate`"""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from boltzkit.cli.common import AsJson, DeviceName, Force, Threads, finish
+from boltzkit.cli.common import AsJson, DeviceName, Force, Threads, finish, say
 from boltzkit.cli.reading import DataPath, ModelPath, Reading, SkipUnseen, reads_a_file
 
 _ROWS_NAMED = 5
@@ -36,9 +37,13 @@ def run(
         outputs.require_for_results(output, force)
     model = models.open_rbm(model_file, "evaluate", threads, device)
     found = inputs.open_input(data, reading, "test", inputs.Schema.of(model))
-    if steps and not model.log_partition().settled:
+    pieces = (labels.without_unseen(x, model.labels_, skip_unseen) for x in found.pieces())
+    first = next(pieces)
+    say("Working out log Z.")
+    starts = found.prepared(found.glimpse()) if found.is_streamed and not model.labels_ else first
+    if not model.log_partition(rows=starts).settled and steps:
         model.log_partition(n_steps=steps)
-    result = scores.Scores.of(model, (labels.without_unseen(x, model.labels_, skip_unseen) for x in found.pieces()))
+    result = scores.Scores.of(model, chain([first], pieces))
     worst, names = result.model.argsort(kind="stable")[:_ROWS_NAMED], found.data.row_names
     listing = ", ".join(f"{at + 1} ({names[at]!r})" if names else str(at + 1) for at in worst)
     key, is_training = found.data.key, found.was_seen_by(model)
