@@ -86,7 +86,7 @@ def test_half_ordered_anchors_do_not_join_two_modes():
     rbm = RBM.from_parameters(weights, np.zeros(64), np.zeros(64), visible="spin", hidden="spin")
     model = rbm._current().model
     anchors = np.sign(random.random((256, 64)) - random.random((256, 1))).astype(np.float32)
-    up, down = map_modes(Engine(), model, anchors, is_thorough=True).mode_of(np.outer([1, -1], np.ones(64)))
+    up, down = map_modes(Engine(), model, anchors).mode_of(np.outer([1, -1], np.ones(64)))
     assert up != down
 
 

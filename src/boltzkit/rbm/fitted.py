@@ -96,7 +96,7 @@ class Fitted:
                 is_unknown = self._anchored is _Anchored.NOT_AT_ALL
                 anchors = with_neighbours(model, explore(engine, model)) if is_unknown else self._anchors(engine)
                 anchors = np.tile(anchors, model.hidden.size // anchors.shape[1])
-                model.prepared["mode_map"] = map_modes(engine, model, anchors, is_thorough=True)
+                model.prepared["mode_map"] = map_modes(engine, model, anchors)
         return model.prepared["mode_map"]
 
     def _anchors(self, engine: Engine) -> np.ndarray:
@@ -109,9 +109,7 @@ class Fitted:
         if "modes for log Z" not in model.prepared:
             anchors = self.anchors if self.data_anchors is None else self.data_anchors
             model.prepared["modes for log Z"] = (
-                self.mode_map(engine)
-                if anchors is None
-                else map_modes(engine, model, with_neighbours(model, anchors), is_thorough=True)
+                self.mode_map(engine) if anchors is None else map_modes(engine, model, with_neighbours(model, anchors))
             )
         return model.prepared["modes for log Z"]
 

@@ -49,7 +49,7 @@ _RECIPE = _Fields(
     "n_components method k n_chains n_temperatures batch_size n_iter optimizer learning_rate learning_rate_decay "
     "momentum averaging centering fit_intercept weight_decay l1 l1_squared sparsity_target sparsity_cost "
     "most_sparsity_gain learn_sigma sigma_learning_rate whitening first_activity start discriminative_weight "
-    "chain_lifetime balancing max_time time_share"
+    "chain_lifetime balancing max_time time_share work_of_trials"
 )
 _CLOCK = _Fields("epoch update_in_round updates progress seconds")
 _SEEN = _Fields("n_rows digest streamed_weight streamed_rows")

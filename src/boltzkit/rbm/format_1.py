@@ -63,6 +63,7 @@ def _training(old: dict[str, Any], trials: list[dict[str, Any]]) -> dict[str, An
         "fit_intercept": True,
         "l1_squared": 0.0,
         "whitening": 0.0,
+        "work_of_trials": 0.0,
         "first_activity": None,
         "start": "narrow" if old["recipe"]["first_sigma"] < 1 else "independent",
     }

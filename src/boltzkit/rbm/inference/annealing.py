@@ -15,6 +15,7 @@ from boltzkit.rbm.backend.engine import Engine
 from boltzkit.rbm.model import Base, Model
 
 _KNOTS = np.linspace(0, 1, 17) ** 1.5
+_CACHED_WEIGHTS = 1.5e6
 _CORNERS = (0, 4, 7, 10, 13)  # the stretches with which a bent path's straight pieces begin
 
 
@@ -142,4 +143,6 @@ def sweep_cost(model: Model) -> float:
 
 
 def work_of_sweep(n_visible: int, n_hidden: int) -> float:
-    return 100 + 1.2 * (n_visible + n_hidden) + (n_visible + 32) * (n_hidden + 32) / 500
+    """Weights that overflow the cache, as wide labels' do, are several times slower to read."""
+    slowness = min(max(n_visible * n_hidden / _CACHED_WEIGHTS, 1), 3)
+    return slowness * (100 + 1.2 * (n_visible + n_hidden) + (n_visible + 32) * (n_hidden + 32) / 500)

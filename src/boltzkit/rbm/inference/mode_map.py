@@ -11,8 +11,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.cluster.vq import kmeans2
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial.distance import cdist
 
 from boltzkit.compute.random import derive, generator
 from boltzkit.compute.threads import serial_blas
@@ -26,7 +24,6 @@ _REGIONS, MOST_REGIONS = 32, 96
 _OUTLYING = 8  # times the median squared distance
 _NEGLIGIBLE = 40  # nats of free energy above every anchor
 _EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
-_NEAR = 2.0  # squared distance between centres, over that from an anchor to its centre
 _LEAST_TRAFFIC = 0.1  # the share of its scouts that a mode may lose and stay one of its own
 NEGLIGIBLE_SHARE = 1e-5
 _TRUST = 20  # an anchor's means are worth this many rows
@@ -90,14 +87,8 @@ class ModeMap:
         return arrived._replace(log_weights=log_weights)
 
 
-def map_modes(
-    engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0, *, is_thorough: bool = False
-) -> ModeMap:
-    """Chains annealed from the overall means join the anchors, to find modes that the data does not have.
-
-    It is quicker to take regions that adjoin as one mode, but a trail of half-ordered anchors can then join two.
-    `is_thorough` leaves all joining to the scouts.
-    """
+def map_modes(engine: Engine, model: Model, hidden_anchors: np.ndarray, key: int = 0) -> ModeMap:
+    """Chains annealed from the overall means join the anchors, to find modes that the data does not have."""
     own = _means(engine, model, hidden_anchors, key)
     base = _rows_of(bases_of(model, own, np.zeros(len(hidden_anchors), int)), 0)
     found = annealed_from(engine, model, base, _EXPLORERS, 2 * _SCOUTING_STEPS, derive(key, "explore")).hidden
@@ -112,10 +103,8 @@ def map_modes(
     region = nearest(means[0], centres)
     used, region = np.unique(region, return_inverse=True)
     centres = centres[used]
-    spread = np.mean(np.sum((means[0] - centres[region]) ** 2, axis=1))
-    reach = 0 if is_thorough else _NEAR * spread
-    count, owners = connected_components(cdist(centres, centres, "sqeuclidean") < reach)
-    if count > 1:
+    owners = np.arange(len(centres))
+    if len(centres) > 1:
         sizes = np.bincount(region)
         homes = np.repeat(np.arange(len(centres)), sizes * N_ANCHORS // len(region) + _SCOUTS_A_REGION)
         starts = _rows_of(bases_of(model, means, region), homes)

@@ -36,7 +36,7 @@ def explore(engine: Engine, model: Model, key: int = 0) -> np.ndarray:
     look for the rest.
     """
     anchors = _from_nowhere(engine, model, N_ANCHORS, _EXPLORING_STEPS, key)
-    mode_map = map_modes(engine, model, anchors, key, is_thorough=True)
+    mode_map = map_modes(engine, model, anchors, key)
     homes = np.sort(np.arange(N_ANCHORS // 2) % mode_map.n_modes)
     arrived = mode_map.anneal(engine, model, homes, Path(_EXPLORING_STEPS, is_bent=True), key)
     picks = resample(np.maximum(arrived.log_weights, -1e300), len(homes), key)
@@ -55,7 +55,7 @@ def glance(engine: Engine, model: Model, n_steps: int, key: int = 0) -> ModeMap:
 def widened(engine: Engine, model: Model, known: ModeMap, rows: Rows, key: int = 0) -> ModeMap | None:
     """The map with the modes that these rows lead to. None if it had them all, or all that hold any mass."""
     anchors = np.concatenate([known.anchors.hidden, _anchors_at(engine, model, rows, key)])
-    mode_map = map_modes(engine, model, anchors, key, is_thorough=True)
+    mode_map = map_modes(engine, model, anchors, key)
     is_new = np.bincount(mode_map.mode_of(known.anchors.visible), minlength=mode_map.n_modes) == 0
     if is_new.any() and _weighed(engine, model, mode_map, key)[1][is_new].sum() > _LEAST_NEW_SHARE:
         return mode_map

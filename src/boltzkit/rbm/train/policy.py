@@ -94,6 +94,8 @@ class Policy:
     engine: Engine
     began: float
     spent: float = 0.0
+    kept_for_length: float = 0.0
+    """The part of the budget that is spent only while longer runs keep gaining."""
     trials: list[dict[str, Any]] = field(default_factory=list)
     solved: dict[str, Model] = field(default_factory=dict)
     best: Trainer | None = None
@@ -118,9 +120,10 @@ class Policy:
         has_rows = len(self.rows) >= _LEAST_ROWS_FOR_TRIALS
         if (is_worth_it if is_auto(early_stopping) else early_stopping) and has_rows:
             if not recipe.max_time:
-                wanted = _UPDATES_WANTED_WITH_TRIALS * self.update_work
-                most = np.clip(wanted, _USUAL_WORK_WITH_TRIALS, _MOST_WORK_WITH_TRIALS)
-                self.budget = max(min(self.work_by_size, most), self.least_work)
+                wanted = min(_UPDATES_WANTED_WITH_TRIALS * self.update_work, _MOST_WORK_WITH_TRIALS)
+                usual = max(min(self.work_by_size, _USUAL_WORK_WITH_TRIALS), self.least_work)
+                self.budget = max(min(self.work_by_size, wanted), usual)
+                self.kept_for_length = self.budget - usual
             best = yield from self._climb(self._first_candidate(), tunes=True)
             self.recipe = self._lasting(best)
         else:
@@ -133,6 +136,7 @@ class Policy:
             is_long = self.recipe.n_iter * self.epoch >= LEAST_UPDATES
             if early_stopping and has_rows and is_long and self._may_solve:
                 self.recipe = (yield from self._climb(self._first_candidate(), tunes=False)).recipe
+        self.recipe = replace(self.recipe, work_of_trials=float(self.spent))
         if recipe.max_time:
             share = _SHARE_OF_TIME_TO_TRAIN * self._seconds_left() / recipe.max_time
             self.recipe = replace(self.recipe, time_share=max(share, 0.1))
@@ -178,6 +182,7 @@ class Policy:
         while starts or moves:
             is_start, candidate = bool(starts), (starts or moves).pop(0)
             needed = (1 + _JUDGING_SHARE) * candidate.updates + max(candidate.updates, growth * best.updates)
+            needed += self.kept_for_length / self.update_work if growth == 1 else 0
             if not is_start and (any(_alike(candidate, each) for each in tried) or needed > self._updates_left()):
                 continue
             tried.append(candidate)
@@ -256,12 +261,13 @@ class Policy:
         longer, shorter = min(updates * _LENGTH_FACTOR, self.recipe.n_iter * self.epoch), updates // _LENGTH_FACTOR
         firmer, looser = scaled("l1", _FACTOR), scaled("l1", 1 / _FACTOR)
         faster, slower = scaled("learning_rate", _FACTOR), scaled("learning_rate", 1 / _FACTOR)
+        rawer = scaled("whitening", 1 / _FACTOR**2)
         if self._overfits(verdict):
-            moves = [(firmer, updates), (firmer, longer), (recipe, shorter), (recipe, longer), (slower, updates)]
+            moves = [(firmer, updates), (firmer, longer), (recipe, shorter), (rawer, updates), (recipe, longer)]
+            moves.append((slower, updates))
         else:
-            moves = [(recipe, longer), (firmer, updates), (faster, updates), (looser, updates), (slower, updates)]
-            moves.append((recipe, shorter))
-        moves.append((scaled("whitening", 0), updates))
+            moves = [(recipe, longer), (rawer, updates), (firmer, updates), (looser, updates), (faster, updates)]
+            moves += [(slower, updates), (recipe, shorter)]
         if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
         return [Candidate(moved, length) for moved, length in moves if moved and length >= 30]

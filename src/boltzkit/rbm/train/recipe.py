@@ -56,6 +56,7 @@ class Recipe:
     max_time: float | None = None
     time_share: float = 1.0
     """The part of `max_time` that is left for this run."""
+    work_of_trials: float = 0.0
 
     @property
     def rungs(self) -> int:

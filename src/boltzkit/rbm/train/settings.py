@@ -18,7 +18,7 @@ METHODS = ("pcd", "cd", "gibbs", "tempering", "trajectory")
 MOST_WEIGHTS = 1_000_000_000
 _BATCH = 100
 _CHAIN_LIFETIME = 200
-_WHITENING, _WHITENED_RATE_FACTOR = 0.5, 2
+_WHITENING, _ROWS_A_UNIT_TO_WHITEN = 0.5, 4
 _L1_OVER_NOISE, _USUAL_SPREAD, _LEAST_ACTIVITY = 0.1, 0.35, 0.15
 _CELLS_MEASURED, _LEAST_ROWS_MEASURED = 500_000, 100
 _ADAM_RATE, _SGD_RATE, _SIGMA_RATE = 0.01, 0.2, 0.01
@@ -116,9 +116,11 @@ def first_recipe(settings: dict[str, Any], visible: Layer, rows: Rows, n_rows: i
     is_adam, inertia = optimizer == "adam", 1 / (1 - _peak(settings["momentum"]))
     rate = _ADAM_RATE if is_adam else _SGD_RATE / inertia / math.sqrt(1 + discriminative_weight)
     rate *= _rate_factor(visible, settings["hidden"], n_components, batch_size, is_adam)
-    whitening = _WHITENING if is_adam and not streaming and _may_whiten(settings) else 0.0
+    # With few rows the weak axes are noise, which whitening would have the model learn first.
+    trust = round(min(1.0, n_rows / visible.size / _ROWS_A_UNIT_TO_WHITEN) ** 2, 1)
+    whitening = _WHITENING * trust if is_adam and not streaming and _may_whiten(settings) else 0.0
     spread, span = _spread_and_span(visible, rows) if is_adam and not streaming else (_USUAL_SPREAD, 1.0)
-    rate *= _WHITENED_RATE_FACTOR / span if whitening and visible.is_discrete else 1
+    rate *= (1 + trust) / span if whitening and visible.is_discrete else 1
     learning_rate = given("learning_rate", rate)
     bearable_gain = _MOST_SPARSITY_GAIN if is_adam else 1 / max(_peak(learning_rate) * inertia, 1 / _MOST_SPARSITY_GAIN)
     decay = "none" if isinstance(learning_rate, list) else "inverse_sqrt" if streaming else "linear"
@@ -212,7 +214,7 @@ def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streami
         keeps_sampler = is_auto(settings["method"])
         old = replace(fresh, method=old.method, k=old.k, n_chains=old.n_chains) if keeps_sampler else fresh
     automatic = [field.name for field in fields(Recipe) if is_auto(settings.get(field.name, settings["method"]))]
-    kept = {name: getattr(old, name) for name in (*automatic, "time_share")}
+    kept = {name: getattr(old, name) for name in (*automatic, "time_share", "work_of_trials")}
     if kept.get("method", fresh.method) != old.method:
         kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}
     if not fresh.whitening:

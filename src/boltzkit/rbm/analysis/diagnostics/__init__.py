@@ -144,6 +144,7 @@ def diagnose(
     """
     if not isinstance(model, RBM):
         raise ValueError(f"diagnose needs a fitted RBM, not {type(model).__name__}.")
+    model.log_partition(rows=X_test)
     with serial_blas():
         evidence = Evidence.gather(model, X_test, X_train, train_weight, n_samples, random_state)
         scores, means, pairs = Scores.of(evidence), compare_means(evidence), compare_pairs(evidence)

@@ -9,14 +9,14 @@ from boltzkit.compute.random import derive
 from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.train.modes.anchors import drop_anchors
 from boltzkit.rbm.train.modes.share_lock import ShareLock
-from boltzkit.rbm.train.modes.weighing import Weighing, weigh_far_modes, weigh_slow_modes
+from boltzkit.rbm.train.modes.weighing import weigh_far_modes, weigh_slow_modes
 from boltzkit.rbm.train.state import Context
 
 LEAST_UPDATES = 200  # sooner, no modes have parted
 _SHARE, _SHARE_FOR_SLOW_MODES, _SHARE_IN_TIMED_RUNS = 0.02, 0.3, 0.02  # of the work of training, a round
 _MOST_ROUNDS = 8
 _STRIDES = (1, 2 / 3, 1 / 2, 2 / 5)  # of each round's correction: shrinking strides average the annealing's noise
-_GAIN_WORTH_A_ROUND, _CLEARLY_BETTER = 0.02, 0.5
+_GAIN_WORTH_A_ROUND, _CLEARLY_WORSE = 0.02, 0.5
 _UPDATES_A_HELD_STEP, _FIRST_LOOK, _LOOKS_WHEN_PARTED = 50, 60, 30
 _LEAST_ROWS_KEPT = 64
 
@@ -60,23 +60,29 @@ class ModeKeeper:
         return derive(self.context.training.key, "weighing", self.context.training.clock.updates, *names)
 
     def _sweeps(self, share: float) -> float:
-        return share * self.context.training.work / sweep_cost(self.context.training.learner.model)
+        training = self.context.training
+        work = max(training.work, training.recipe.work_of_trials / 2)
+        return share * work / sweep_cost(training.learner.model)
 
     def _settle_far_modes(self) -> None:
-        """A correction can raise a new mode, so those that came to no good are taken back."""
-        training, rounds = self.context.training, list[Weighing]()
+        """A correction can raise a new mode. It is then taken back, and the biases alone are moved."""
+        training, best, moves_weights = self.context.training, None, True
+        training.modes.lag = 0.0
         for turn in range(_MOST_ROUNDS):
-            if not (found := weigh_far_modes(self.context, self._sweeps(_SHARE), self._key(turn), bool(rounds))):
-                break
-            rounds.append(found)
-            training.shift(found.correction())
+            if not (found := weigh_far_modes(self.context, self._sweeps(_SHARE), self._key(turn), turn > 0)):
+                return
+            training.modes.lag = training.modes.lag or found.lag
+            if best and found.score + found.lag < best.score - _CLEARLY_WORSE:
+                now = training.outcome()
+                training.shift({name: array - now[name] for name, array in best.model.parameters.items()})
+                if not moves_weights:
+                    return
+                found, moves_weights = best, False
+            elif found.is_sharp and not (best and best.score > found.score):
+                best = found
+            training.shift(found.correction(moves_weights))
             if found.lag < _GAIN_WORTH_A_ROUND:
-                break
-        training.modes.lag = max((each.lag for each in rounds), default=0.0)
-        best = max((each for each in rounds if each.is_sharp), key=lambda each: each.score, default=None)
-        if best and (rounds[-1].lag >= _GAIN_WORTH_A_ROUND or best.score > rounds[-1].score + _CLEARLY_BETTER):
-            now = training.outcome()
-            training.shift({name: array - now[name] for name, array in best.model.parameters.items()})
+                return
 
     def _settle_slow_modes(self) -> None:
         training = self.context.training

@@ -25,7 +25,7 @@ _PILOTS, _PILOT_STEPS, _LEAST_SLOW_CHAINS = 8, 250, 100
 _VARIANCE_OF_SLOW_MODELS = 1.0  # of the pilots' log-weights
 _NOTHING = -1e12  # the log-weight of a chain that left its mode
 _SHARP = 0.5
-_LEAST_LAG, _MOST_LAG_FOR_WEIGHTS = 1e-4, 10  # larger moves of the weights make new modes
+_LEAST_LAG = 1e-4
 
 
 class Weighing(NamedTuple):
@@ -45,7 +45,7 @@ class Weighing(NamedTuple):
         """The change of parameters that gives each mode its share."""
         if self.lag < _LEAST_LAG:
             return {}
-        return self.mixture.best_change(moves_weights and self.lag < _MOST_LAG_FOR_WEIGHTS and not self.is_masked)
+        return self.mixture.best_change(moves_weights and not self.is_masked)
 
 
 def weigh_far_modes(context: Context, sweeps: float, key: int, even_one: bool = False) -> Weighing | None:
@@ -56,7 +56,7 @@ def weigh_far_modes(context: Context, sweeps: float, key: int, even_one: bool = 
     if mode_map.n_modes == 1 and not even_one:
         return None
     n_chains = int(np.clip((sweeps / mode_map.n_modes / 4) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
-    path = Path(int(np.clip(sweeps / n_chains / mode_map.n_modes, _LEAST_STEPS, _MOST_STEPS)))
+    path = Path(int(np.clip(sweeps / n_chains / mode_map.n_modes, _LEAST_STEPS, _MOST_STEPS)), is_bent=True)
     found = _weigh(context, model, mode_map, n_chains, path, key)
     is_empty, anchors = np.bincount(found.homes, minlength=mode_map.n_modes) == 0, mode_map.anchors
     training.modes.keep_spurious(np.asarray(anchors.hidden), mode_map.mode_of(anchors.visible), is_empty)
@@ -78,12 +78,14 @@ def weigh_slow_modes(context: Context, sweeps: float, key: int) -> Weighing | No
     used, cluster = np.unique(nearest(states, centres), return_inverse=True)
     means, homes = (states, engine.hidden_means(model, states)), np.arange(len(used))
     mode_map = ModeMap(Chains(states), training.base(), centres[used], homes, bases_of(model, means, cluster))
-    variances = mode_map.anneal(engine, model, np.repeat(homes, _PILOTS), Path(_PILOT_STEPS), key + 1).variances
+    variances = mode_map.anneal(
+        engine, model, np.repeat(homes, _PILOTS), Path(_PILOT_STEPS, is_bent=True), key + 1
+    ).variances
     if variances.sum() < _VARIANCE_OF_SLOW_MODELS:
         return None
     n_steps = int(min(2 * variances.sum() * _PILOT_STEPS, sweeps / _LEAST_SLOW_CHAINS))
     n_chains = int(min(sweeps / n_steps, _MOST_CHAINS))
-    return _weigh(context, model, mode_map, n_chains, Path(_PILOT_STEPS).adapted(variances, n_steps), key)
+    return _weigh(context, model, mode_map, n_chains, Path(_PILOT_STEPS, is_bent=True).adapted(variances, n_steps), key)
 
 
 def _some_rows(context: Context, key: int) -> tuple[np.ndarray, np.ndarray]:

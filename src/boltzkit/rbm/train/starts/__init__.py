@@ -18,7 +18,7 @@ from boltzkit.rbm.train.starts.staircases import normal_models
 from boltzkit.rbm.units import Bernoulli, Layer
 
 _CELLS, _LEAST_ROWS, _MOST_ROWS = 1_000_000, 1000, 20_000
-_RATE = 0.005
+_RATES = {"normal": 0.005, "narrow": 0.01}
 _WIDEST = 256  # of a hidden layer that grows to fit clusters
 
 
@@ -50,8 +50,8 @@ def solved_starts(
 
 def safe_rate(name: str, model: Model, n_updates: int) -> float:
     """Nothing pulls back the weights of far-apart clusters, so all the steps together may move them by about a nat."""
-    if name != "clusters":
-        return _RATE
+    if name in _RATES:
+        return _RATES[name]
     return float(1 / np.sum(np.exp(-2 * model.parameters[LOG_SIGMA])) / np.sqrt(n_updates))
 
 

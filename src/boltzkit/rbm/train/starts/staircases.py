@@ -18,7 +18,7 @@ _MOST_COLUMNS = 2000
 _REACH = 3.2  # of a staircase, in standard deviations each way
 _WIDEST_STEP, _SMOOTH_STEP = 3.5, 2.0  # in σ; the first leaves a ripple that costs 0.04 nats
 _LEAST_VARIANCE = 1.5  # of an axis that is worth units, in σ²
-_NARROWER = 4
+_NARROWER, _NARROW_STEP, _NARROW_REACH = 4, 1.5, 2.2
 
 
 def normal_models(
@@ -49,7 +49,7 @@ def normal_models(
 
     if variances[-1] / (factor := max(affordable(_WIDEST_STEP), 1)) ** 2 > _LEAST_VARIANCE:
         yield "normal", model_of(factor, _along_the_axes)
-    if (factor := max(affordable(_SMOOTH_STEP), np.max(least_sigma / own))) < 1 / _NARROWER:
+    if (factor := max(affordable(_NARROW_STEP), np.max(least_sigma / own))) < 1 / _NARROWER:
         yield "narrow", model_of(factor, partial(_every_way, random=generator(key, "narrow")))
 
 
@@ -76,7 +76,7 @@ def _every_way(variances: np.ndarray, n_hidden: int, random: np.random.Generator
     frames = np.linalg.qr(random.standard_normal((-(-n_hidden // width), width, width)))[0]
     directions = frames.reshape(-1, width)[:n_hidden] * np.sqrt(1 - 1 / variances)
     deviations = np.sqrt(directions**2 @ variances)
-    heights = 2 * _REACH * deviations * width / n_hidden
+    heights = 2 * _NARROW_REACH * deviations * width / n_hidden
     return directions * heights[:, None], heights * deviations * random.permutation(
-        np.linspace(-_REACH, _REACH, n_hidden)
+        np.linspace(-1, 1, n_hidden) * _NARROW_REACH
     )
