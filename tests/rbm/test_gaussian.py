@@ -23,6 +23,10 @@ def quick(**parameters):
     return GaussianRBM(**{"n_components": 8, "n_iter": 20, "random_state": 0, **parameters})
 
 
+def test_unequal_noise_is_recovered(rows):
+    np.testing.assert_allclose(GaussianRBM(random_state=0).fit(rows).sigma_, NOISE, rtol=0.1)
+
+
 @pytest.mark.parametrize("shares", [[0.7, 0.3], [0.4, 0.3, 0.2, 0.1]])
 def test_clusters_with_unequal_noise(shares):
     random, noise = np.random.default_rng(0), np.geomspace(0.2, 1, 10)

@@ -71,8 +71,8 @@ class RBMParameters(BaseEstimator):
         The weight of the cross-entropy between that target and each unit's activity. "auto" raises it
         until the target is met.
     early_stopping : bool or "auto"
-        Whether trial runs on held-out rows choose the length and the other automatic settings. "auto"
-        makes them only if `n_iter` is "auto". False holds no rows out.
+        Whether trial runs on held-out rows choose the length and the other automatic settings. With
+        "auto" and a given `n_iter`, they choose only the start for real columns. False holds no rows out.
     warm_start : bool
         Let `fit` go on from the present model: to finish its plan, to lengthen it if `n_iter` has grown, and
         otherwise, on new data, with a new plan.

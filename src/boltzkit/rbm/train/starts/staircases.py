@@ -24,7 +24,7 @@ _NARROWER, _NARROW_STEP, _NARROW_REACH = 4, 1.5, 2.2
 def normal_models(
     layer: Layer, units: np.ndarray, weights: np.ndarray, least_sigma: np.ndarray, n_hidden: int, key: int
 ) -> Iterator[tuple[str, Model]]:
-    """One whose σ is each column's deviation given the others, or as near as the units allow.
+    """One whose σ is the data's own along its narrow axes, or as near as the units allow.
 
     Where they allow a far smaller σ, a narrow one follows: the gradient can carve a curve only out of that.
     """
@@ -47,7 +47,8 @@ def normal_models(
         biases = mean / sigma - weights.sum(1) / 2, -thresholds - mean / sigma @ weights
         return Model(visible, Layer(Bernoulli(len(steps))), weights, *biases)
 
-    if variances[-1] / (factor := max(affordable(_WIDEST_STEP), 1)) ** 2 > _LEAST_VARIANCE:
+    factor = max(affordable(_WIDEST_STEP), np.sqrt(variances[variances <= _LEAST_VARIANCE].mean()))
+    if variances[-1] / factor**2 > _LEAST_VARIANCE:
         yield "normal", model_of(factor, _along_the_axes)
     if (factor := max(affordable(_NARROW_STEP), np.max(least_sigma / own))) < 1 / _NARROWER:
         yield "narrow", model_of(factor, partial(_every_way, random=generator(key, "narrow")))
