@@ -12,11 +12,9 @@ import numpy as np
 
 from boltzkit.compute.random import generator
 from boltzkit.rbm.backend.engine import Engine
-from boltzkit.rbm.data.rows import Rows, States
+from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.inference.annealing import sweep_cost
-from boltzkit.rbm.inference.likelihood import label_log_probabilities, log_masses
-from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS, map_modes
-from boltzkit.rbm.inference.partition import annealed_log_partition, exact_log_partition
+from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.train.feed import updates_an_epoch
 from boltzkit.rbm.train.modes.keeper import LEAST_UPDATES
@@ -27,6 +25,7 @@ from boltzkit.rbm.train.starts import may_solve, safe_rate, solved_starts
 from boltzkit.rbm.train.state import Training
 from boltzkit.rbm.train.step import DivergenceError
 from boltzkit.rbm.train.trainer import Trainer
+from boltzkit.rbm.train.verdict import LIKELIHOOD, PSEUDO_LIKELIHOOD, Verdict, judge, needs_pseudo_likelihood
 
 _LEAST_WORK, _USUAL_WORK_WITH_TRIALS, _MOST_WORK, _MOST_WORK_WITH_TRIALS = 2e9, 1.4e10, 2e10, 3e10
 _CELLS_FOR_LEAST_WORK = 100_000
@@ -37,49 +36,16 @@ _LEAST_ROWS_FOR_TRIALS = 60
 _HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_WITH_GAPS = 0.1, 50, 2000, 300
 _FIRST_TRIAL_SHARE, _JUDGING_SHARE, _SOLVING_SHARE = 1 / 20, 0.15, 5
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
-_OUTLIER_DEVIATIONS = 4
 _LENGTH_FACTOR, _FACTOR = 3, 2
 _RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME, _LIFETIME_WHEN_SOLVED = 0.5, 3, 20
-_OVERFIT_A_COLUMN = 0.02
+_OVERFIT_A_COLUMN, _SHARE_THAT_CARRIES_OVER = 0.02, 0.35
 
 
 class Candidate(NamedTuple):
     recipe: Recipe
     updates: int
-
-
-class Verdict(NamedTuple):
-    """Mean log-likelihoods in standardised units, under the less flattering estimate of log Z."""
-
-    held_out: float
-    training: float
-    standard_error: float
-    lag: float
-
-
-def judge(trainer: Trainer, seen: Rows, held_out: Rows, work: float) -> Verdict:
-    training, engine = trainer.training, trainer.engine
-    model = training.result()
-    mode_map = map_modes(engine, model, np.asarray(trainer.keeper.renew_anchors()))
-    log_z = exact_log_partition(engine, model, most_terms=work / 20)
-    log_z = log_z or annealed_log_partition(engine, model, mode_map, training.key, n_chains=64, most_work=work)
-
-    def score(rows: Rows) -> float:
-        jacobian = np.concatenate([~np.isnan(rows.take(piece)) @ model.visible.log_scale for piece in rows.pieces()])
-        states = States(rows, model.visible)
-        masses = log_masses(engine, model, mode_map, replace(states, binarises=True), patient=False) - jacobian
-        if weight := training.recipe.discriminative_weight:
-            chances = label_log_probabilities(engine, model, mode_map, states)
-            masses += weight * np.sum(chances * rows.take(slice(None))[:, -chances.shape[1] :], axis=1)
-        if not model.visible.is_discrete:  # under Gaussian tails, one outlier would decide among the trials
-            low, middle = np.quantile(masses, [0.16, 0.5])
-            masses = np.maximum(masses, middle - _OUTLIER_DEVIATIONS * (middle - low))
-        return float(np.average(masses, weights=rows.weights)) - max(log_z.forward, log_z.value)
-
-    seen = seen.sample(len(held_out), training.key)
-    return Verdict(score(held_out), score(seen), log_z.standard_error, training.modes.lag)
 
 
 @dataclass
@@ -96,6 +62,7 @@ class Policy:
     spent: float = 0.0
     kept_for_length: float = 0.0
     """The part of the budget that is spent only while longer runs keep gaining."""
+    criterion: str = LIKELIHOOD
     trials: list[dict[str, Any]] = field(default_factory=list)
     solved: dict[str, Model] = field(default_factory=dict)
     best: Trainer | None = None
@@ -195,16 +162,17 @@ class Policy:
                 if verdict is None:
                     raise
                 continue
+            if self.criterion == LIKELIHOOD and needs_pseudo_likelihood(trainer, held_out):
+                self.criterion = PSEUDO_LIKELIHOOD
+                verdict = verdict and judge(self.best, seen, held_out, self.criterion, 0)
             found = self._close(trainer, seen, held_out)
             if verdict is None and self._may_solve:
                 starts += self._solved_candidates(best, trainer.context.rows)
-            gain, margin = (
-                found.held_out - (verdict.held_out if verdict else -math.inf),
-                _LEAST_GAIN + found.standard_error / 2,
-            )
-            if candidate.updates > best.updates:
-                is_safe = candidate.recipe.start not in self.solved and not self._overfits(found)
-                growth = _LENGTH_FACTOR if is_safe and gain > margin else 1
+            gain = found.held_out - verdict.held_out if verdict else math.inf
+            margin = _LEAST_GAIN + found.standard_error / 2
+            if verdict and candidate.updates > best.updates:
+                carries_over = gain > max(margin, _SHARE_THAT_CARRIES_OVER * (found.training - verdict.training))
+                growth = _LENGTH_FACTOR if carries_over and candidate.recipe.start not in self.solved else 1
                 margin *= 1 if self._overfits(found) else -1  # few held-out rows may miss what a longer run gains
             if verdict is None or gain > margin:
                 best, verdict, self.best = candidate, found, trainer
@@ -241,7 +209,7 @@ class Policy:
         training = trainer.training
         self.spent += training.modes.work + (1 + _JUDGING_SHARE) * training.clock.updates * self.update_work
         self.spent += MAPPING_SWEEPS * sweep_cost(training.learner.model)
-        verdict = judge(trainer, seen, held_out, _JUDGING_SHARE * training.work)
+        verdict = judge(trainer, seen, held_out, self.criterion, _JUDGING_SHARE * training.work)
         settings = {name: getattr(training.recipe, name) for name in _RECORDED}
         self.trials.append(settings | {"updates": training.clock.updates} | verdict._asdict())
         return verdict
@@ -263,11 +231,10 @@ class Policy:
         faster, slower = scaled("learning_rate", _FACTOR), scaled("learning_rate", 1 / _FACTOR)
         rawer = scaled("whitening", 1 / _FACTOR**2)
         if self._overfits(verdict):
-            moves = [(firmer, updates), (firmer, longer), (recipe, shorter), (rawer, updates), (recipe, longer)]
-            moves.append((slower, updates))
+            changed = [(firmer, updates), (rawer, updates), (firmer, longer), (recipe, shorter), (slower, updates)]
         else:
-            moves = [(recipe, longer), (rawer, updates), (firmer, updates), (looser, updates), (faster, updates)]
-            moves += [(slower, updates), (recipe, shorter)]
+            changed = [(each, updates) for each in (rawer, firmer, looser, faster, slower)] + [(recipe, shorter)]
+        moves = [(recipe, longer), *changed]
         if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
         return [Candidate(moved, length) for moved, length in moves if moved and length >= 30]

@@ -9,13 +9,13 @@ from boltzkit.compute.random import derive
 from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.train.modes.anchors import drop_anchors
 from boltzkit.rbm.train.modes.share_lock import ShareLock
-from boltzkit.rbm.train.modes.weighing import weigh_far_modes, weigh_slow_modes
+from boltzkit.rbm.train.modes.weighing import Weighing, weigh
 from boltzkit.rbm.train.state import Context
 
 LEAST_UPDATES = 200  # sooner, no modes have parted
-_SHARE, _SHARE_FOR_SLOW_MODES, _SHARE_IN_TIMED_RUNS = 0.02, 0.3, 0.02  # of the work of training, a round
-_MOST_ROUNDS = 8
-_STRIDES = (1, 2 / 3, 1 / 2, 2 / 5)  # of each round's correction: shrinking strides average the annealing's noise
+_QUICK_SHARE, _THOROUGH_SHARE = 0.02, 0.25  # of the work of training, a round
+_TIMED_RUNS_DIVISOR, _LEAST_THOROUGH_SWEEPS = 12, 1e5
+_MOST_ROUNDS, _MOST_THOROUGH_ROUNDS = 8, 4
 _GAIN_WORTH_A_ROUND, _CLEARLY_WORSE = 0.02, 0.5
 _UPDATES_A_HELD_STEP, _FIRST_LOOK, _LOOKS_WHEN_PARTED = 50, 60, 30
 _LEAST_ROWS_KEPT = 64
@@ -23,10 +23,12 @@ _LEAST_ROWS_KEPT = 64
 
 @dataclass
 class ModeKeeper:
-    """All that the rest of training knows of modes. Only a final run gets the costly weighing of slow ones."""
+    """All that the rest of training knows of modes. Only a final run has them weighed thoroughly."""
 
     context: Context
     is_final: bool = False
+    is_unsure: bool = False
+    """Whether the modes were too slow for a quick weighing to tell anything."""
 
     @property
     def most_updates_between_calls(self) -> float:
@@ -48,9 +50,9 @@ class ModeKeeper:
         if training.recipe.is_endless:
             self._hold_shares()
         elif training.finished and training.clock.updates >= LEAST_UPDATES:
-            self._settle_far_modes()
-            if self.is_final:
-                self._settle_slow_modes()
+            found = self._settle_quickly()
+            if found and self.is_final:
+                self._settle_thoroughly(found)
 
     def renew_anchors(self) -> np.ndarray | None:
         """Hidden states in each of the present model's modes. They began at rows of the data."""
@@ -61,35 +63,42 @@ class ModeKeeper:
 
     def _sweeps(self, share: float) -> float:
         training = self.context.training
-        work = max(training.work, training.recipe.work_of_trials / 2)
-        return share * work / sweep_cost(training.learner.model)
+        return share * max(training.work, training.recipe.work_of_trials / 2) / sweep_cost(training.learner.model)
 
-    def _settle_far_modes(self) -> None:
+    def _may_move_weights(self, found: Weighing) -> bool:
+        """They would learn a rough weighing's noise, and break a mask."""
+        return found.is_sharp and self.context.training.learner.mask is None
+
+    def _settle_quickly(self) -> Weighing | None:
         """A correction can raise a new mode. It is then taken back, and the biases alone are moved."""
-        training, best, moves_weights = self.context.training, None, True
+        training, found, best, has_failed = self.context.training, None, None, False
         training.modes.lag = 0.0
         for turn in range(_MOST_ROUNDS):
-            if not (found := weigh_far_modes(self.context, self._sweeps(_SHARE), self._key(turn), turn > 0)):
-                return
+            found = weigh(self.context, self._sweeps(_QUICK_SHARE), self._key(turn), found)
+            self.is_unsure = bool(found and not found.is_sharp and found.lag < found.noise)
+            if not found or self.is_unsure:
+                break
             training.modes.lag = training.modes.lag or found.lag
             if best and found.score + found.lag < best.score - _CLEARLY_WORSE:
                 now = training.outcome()
                 training.shift({name: array - now[name] for name, array in best.model.parameters.items()})
-                if not moves_weights:
-                    return
-                found, moves_weights = best, False
+                if has_failed:
+                    break
+                found, has_failed = best, True
             elif found.is_sharp and not (best and best.score > found.score):
                 best = found
-            training.shift(found.correction(moves_weights))
+            training.shift(found.correction(self._may_move_weights(found) and not has_failed))
             if found.lag < _GAIN_WORTH_A_ROUND:
-                return
-
-    def _settle_slow_modes(self) -> None:
-        training = self.context.training
-        sweeps = self._sweeps(_SHARE_IN_TIMED_RUNS if training.recipe.max_time else _SHARE_FOR_SLOW_MODES)
-        for turn, stride in enumerate(_STRIDES):
-            if not (found := weigh_slow_modes(self.context, sweeps, self._key("slow", turn))):
                 break
+        return found
+
+    def _settle_thoroughly(self, found: Weighing) -> None:
+        """Shrinking strides average out the annealing's noise."""
+        training = self.context.training
+        sweeps = self._sweeps(_THOROUGH_SHARE / (_TIMED_RUNS_DIVISOR if training.recipe.max_time else 1))
+        for turn in range(_MOST_THOROUGH_ROUNDS if sweeps > _LEAST_THOROUGH_SWEEPS else 0):
+            found = weigh(self.context, sweeps, self._key("thorough", turn), found) or found
+            stride = 1 if found.lag > 1 else 2 / (2 + turn)
             training.shift({name: stride * part for name, part in found.correction(moves_weights=False).items()})
             if found.lag < _GAIN_WORTH_A_ROUND:
                 break
@@ -105,8 +114,8 @@ class ModeKeeper:
         if updates < max(state.next_look, _FIRST_LOOK) or not self._has_rows:
             return
         state.lock, state.next_look = None, updates + updates // 2
-        if found := weigh_far_modes(self.context, 0, self._key()):
-            training.shift(found.correction())
+        if found := weigh(self.context, 0, self._key()):
+            training.shift(found.correction(self._may_move_weights(found)))
             if found.is_sharp:
                 state.next_look = updates + max(_UPDATES_A_HELD_STEP, updates // _LOOKS_WHEN_PARTED)
                 state.lock = ShareLock.of(training.learner.model, found.units, found.homes)
