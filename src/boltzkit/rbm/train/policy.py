@@ -149,7 +149,7 @@ class Policy:
         while starts or moves:
             is_start, candidate = bool(starts), (starts or moves).pop(0)
             needed = (1 + _JUDGING_SHARE) * candidate.updates + max(candidate.updates, growth * best.updates)
-            needed += self.kept_for_length / self.update_work if growth == 1 else 0
+            needed += self.kept_for_length / self.update_work if growth == 1 and candidate.updates <= best.updates else 0
             if not is_start and (any(_alike(candidate, each) for each in tried) or needed > self._updates_left()):
                 continue
             tried.append(candidate)
@@ -231,10 +231,10 @@ class Policy:
         faster, slower = scaled("learning_rate", _FACTOR), scaled("learning_rate", 1 / _FACTOR)
         rawer = scaled("whitening", 1 / _FACTOR**2)
         if self._overfits(verdict):
-            changed = [(firmer, updates), (rawer, updates), (firmer, longer), (recipe, shorter), (slower, updates)]
+            moves = [(firmer, updates), (recipe, longer), (rawer, updates), (recipe, shorter), (slower, updates)]
         else:
-            changed = [(each, updates) for each in (rawer, firmer, looser, faster, slower)] + [(recipe, shorter)]
-        moves = [(recipe, longer), *changed]
+            moves = [(recipe, longer), *((each, updates) for each in (rawer, firmer, looser, faster, slower))]
+            moves.append((recipe, shorter))
         if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
             moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
         return [Candidate(moved, length) for moved, length in moves if moved and length >= 30]

@@ -11,7 +11,7 @@ import numpy as np
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.rbm.inference.annealing import Path, sweep_cost
-from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS, map_modes
+from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS, bases_of, map_modes
 from boltzkit.rbm.model import Model
 from boltzkit.rbm.train.modes.anchors import drop_anchors
 from boltzkit.rbm.train.modes.mixture import Mixture
@@ -61,6 +61,11 @@ def weigh(context: Context, sweeps: float, key: int, earlier: Weighing | None = 
     homes = mode_map.mode_of(states := model.visible.states_of(units))
     counts, anchors = np.bincount(homes, weights, n_modes), mode_map.anchors
     training.modes.keep_spurious(np.asarray(anchors.hidden), mode_map.mode_of(anchors.visible), counts == 0)
+    if model.visible.is_discrete:  # the rows are many, and so describe each mode better than its few anchors do
+        members = np.concatenate([states, anchors.visible])
+        means = members, engine.hidden_means(model, members)
+        if len(np.unique(groups := mode_map.mode_of(members))) == n_modes:
+            mode_map = replace(mode_map, bases=bases_of(model, means, groups))
 
     n_chains = int(np.clip((sweeps / n_modes / _STEPS_A_CHAIN) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
     n_steps = int(np.clip(sweeps / n_chains / n_modes, _LEAST_STEPS, _MOST_STEPS))
