@@ -38,6 +38,7 @@ _FIRST_TRIAL_SHARE, _JUDGING_SHARE, _SOLVING_SHARE = 1 / 20, 0.15, 5
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
 _LENGTH_FACTOR, _FACTOR = 3, 2
 _RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
+_UNTRIED_WHITENING = 0.3  # it can do harm, so it is weak where no trial would notice
 _LEAST_GAIN = 0.005
 _LAG, _SHORT_LIFETIME, _LIFETIME_WHEN_SOLVED = 0.5, 3, 20
 _OVERFIT_A_COLUMN, _SHARE_THAT_CARRIES_OVER = 0.02, 0.35
@@ -94,6 +95,7 @@ class Policy:
             best = yield from self._climb(self._first_candidate(), tunes=True)
             self.recipe = self._lasting(best)
         else:
+            self.recipe = recipe = replace(recipe, whitening=recipe.whitening * _UNTRIED_WHITENING)
             if length_is_free and not (recipe.max_time and affordable < safe):
                 # Unwatched, only data with many rows for its width may be gone over many times.
                 patient = _LEAST_UPDATES * min(1.0, self.n_rows / self.rows.n_units / 1.5) ** 2

@@ -98,7 +98,7 @@ class ModeKeeper:
         sweeps = self._sweeps(_THOROUGH_SHARE / (_TIMED_RUNS_DIVISOR if training.recipe.max_time else 1))
         for turn in range(_MOST_THOROUGH_ROUNDS if sweeps > _LEAST_THOROUGH_SWEEPS else 0):
             found = weigh(self.context, sweeps, self._key("thorough", turn), found) or found
-            stride = 1 if found.lag > 1 else 2 / (2 + turn)
+            stride = 1 if found.lag > max(1, found.noise) else 2 / (2 + turn)
             training.shift({name: stride * part for name, part in found.correction(moves_weights=False).items()})
             if found.lag < _GAIN_WORTH_A_ROUND:
                 break
