@@ -36,7 +36,7 @@ def defaults(data):
     header(
         "Seed", "Seconds", "Test score", "Forward", "Reverse", "Digits' shares", "Pixels to the nearest training row"
     )
-    for seed in range(3):
+    for seed in range(5):
         seconds, rbm = timed(partial(BernoulliRBM(500, random_state=seed).fit, train))
         samples = rbm.sample(1000)
         shares = np.bincount(reader.predict(samples), minlength=10) / 1000

@@ -6,7 +6,7 @@ Effort is counted in work, not seconds, so that the choice is repeatable. Only `
 import math
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,13 @@ from boltzkit.rbm.data.rows import Rows
 from boltzkit.rbm.inference.annealing import sweep_cost
 from boltzkit.rbm.inference.mode_map import MAPPING_SWEEPS
 from boltzkit.rbm.model import Model
+from boltzkit.rbm.train.candidates import LENGTH_FACTOR, Candidate, neighbours
 from boltzkit.rbm.train.feed import updates_an_epoch
 from boltzkit.rbm.train.modes.keeper import LEAST_UPDATES
 from boltzkit.rbm.train.recipe import Recipe
 from boltzkit.rbm.train.settings import is_auto
 from boltzkit.rbm.train.start import Starter
-from boltzkit.rbm.train.starts import may_solve, safe_rate, solved_starts
+from boltzkit.rbm.train.starts import may_solve, solved_starts
 from boltzkit.rbm.train.state import Training
 from boltzkit.rbm.train.step import DivergenceError
 from boltzkit.rbm.train.trainer import Trainer
@@ -36,17 +37,10 @@ _LEAST_ROWS_FOR_TRIALS = 60
 _HELD_OUT_SHARE, _LEAST_HELD_OUT, _MOST_HELD_OUT, _MOST_HELD_OUT_WITH_GAPS = 0.1, 50, 2000, 300
 _FIRST_TRIAL_SHARE, _JUDGING_SHARE, _SOLVING_SHARE = 1 / 20, 0.15, 5
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
-_LENGTH_FACTOR, _FACTOR = 3, 2
 _RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
 _UNTRIED_WHITENING = 0.3  # it can do harm, so it is weak where no trial would notice
 _LEAST_GAIN = 0.005
-_LAG, _SHORT_LIFETIME, _LIFETIME_WHEN_SOLVED = 0.5, 3, 20
 _OVERFIT_A_COLUMN, _SHARE_THAT_CARRIES_OVER = 0.02, 0.35
-
-
-class Candidate(NamedTuple):
-    recipe: Recipe
-    updates: int
 
 
 @dataclass
@@ -133,6 +127,12 @@ class Policy:
             return self._seconds_left() * self.spent / (self.engine.ranks.now() - self.began) / self.update_work
         return (self.budget - self.spent) / self.update_work
 
+    def _can_afford(self, trial: Candidate, best: Candidate, growth: int) -> bool:
+        """Whether there would still be enough for the final run."""
+        needed = (1 + _JUDGING_SHARE) * trial.updates + max(trial.updates, growth * best.updates)
+        is_for_length = growth > 1 or trial.updates > best.updates
+        return needed + (0 if is_for_length else self.kept_for_length / self.update_work) <= self._updates_left()
+
     def _split(self) -> tuple[Rows, Rows]:
         rows = self.rows
         most = _MOST_HELD_OUT_WITH_GAPS if rows.has_gaps else _MOST_HELD_OUT
@@ -150,9 +150,7 @@ class Policy:
         starts, moves, tried, growth = [best], list[Candidate](), list[Candidate](), 1
         while starts or moves:
             is_start, candidate = bool(starts), (starts or moves).pop(0)
-            needed = (1 + _JUDGING_SHARE) * candidate.updates + max(candidate.updates, growth * best.updates)
-            needed += self.kept_for_length / self.update_work if growth == 1 and candidate.updates <= best.updates else 0
-            if not is_start and (any(_alike(candidate, each) for each in tried) or needed > self._updates_left()):
+            if not is_start and (any(map(candidate.is_like, tried)) or not self._can_afford(candidate, best, growth)):
                 continue
             tried.append(candidate)
             trainer = self._trainer(candidate, seen)
@@ -174,11 +172,12 @@ class Policy:
             margin = _LEAST_GAIN + found.standard_error / 2
             if verdict and candidate.updates > best.updates:
                 carries_over = gain > max(margin, _SHARE_THAT_CARRIES_OVER * (found.training - verdict.training))
-                growth = _LENGTH_FACTOR if carries_over and candidate.recipe.start not in self.solved else 1
+                growth = LENGTH_FACTOR if carries_over and candidate.recipe.start not in self.solved else 1
                 margin *= 1 if self._overfits(found) else -1  # few held-out rows may miss what a longer run gains
             if verdict is None or gain > margin:
                 best, verdict, self.best = candidate, found, trainer
-                moves = self._neighbours(best, found) if tunes else []
+                limits = self.settings, self.recipe.n_iter * self.epoch
+                moves = neighbours(best, found, self._overfits(found), *limits) if tunes else []
         return best._replace(updates=int(np.clip(self._updates_left(), best.updates, growth * best.updates)))
 
     @property
@@ -193,13 +192,8 @@ class Policy:
         work = self.budget * (_JUDGING_SHARE if first.recipe.max_time else _SOLVING_SHARE)
         limits = least_sigma, is_auto(settings["n_components"]), min(work, _MOST_WORK)
         for name, model in solved_starts(plain.result(), seen, *limits, starter.key):
-            self.solved[name], rate = model, safe_rate(name, model, first.updates)
-            rates = {"learning_rate": rate, "sigma_learning_rate": rate / 3}
-            changes: dict[str, Any] = {
-                name: value for name, value in (rates | {"l1": 0.0}).items() if is_auto(settings[name])
-            }
-            changes |= {"n_components": model.hidden.size, "chain_lifetime": _LIFETIME_WHEN_SOLVED}
-            yield first._replace(recipe=replace(first.recipe, start=name, **changes))
+            self.solved[name] = model
+            yield first.started_from(name, model, settings)
 
     def _trainer(self, candidate: Candidate, seen: Rows) -> Trainer:
         recipe, updates = candidate
@@ -218,30 +212,3 @@ class Policy:
 
     def _overfits(self, verdict: Verdict) -> bool:
         return verdict.training - verdict.held_out > _OVERFIT_A_COLUMN * len(self.starter.encoding.layer.first_units)
-
-    def _neighbours(self, best: Candidate, verdict: Verdict) -> list[Candidate]:
-        """The changes worth trying, the most promising first."""
-        recipe, updates = best
-
-        def scaled(name: str, factor: float) -> Recipe | None:
-            value = getattr(recipe, name)
-            is_free = is_auto(self.settings.get(name, "auto"))
-            return replace(recipe, **{name: value * factor}) if is_free and value else None
-
-        longer, shorter = min(updates * _LENGTH_FACTOR, self.recipe.n_iter * self.epoch), updates // _LENGTH_FACTOR
-        firmer, looser = scaled("l1", _FACTOR), scaled("l1", 1 / _FACTOR)
-        faster, slower = scaled("learning_rate", _FACTOR), scaled("learning_rate", 1 / _FACTOR)
-        rawer = scaled("whitening", 1 / _FACTOR**2)
-        if self._overfits(verdict):
-            moves = [(firmer, updates), (recipe, longer), (rawer, updates), (recipe, shorter), (slower, updates)]
-        else:
-            moves = [(recipe, longer), *((each, updates) for each in (rawer, firmer, looser, faster, slower))]
-            moves.append((recipe, shorter))
-        if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
-            moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))
-        return [Candidate(moved, length) for moved, length in moves if moved and length >= 30]
-
-
-def _alike(one: Candidate, other: Candidate) -> bool:
-    """Dividing the updates by the factor and multiplying them again need not give back the same number."""
-    return one.recipe == other.recipe and math.isclose(one.updates, other.updates, rel_tol=0.05)

@@ -26,6 +26,7 @@ _MOST_UNBOUNDED_FACTOR = 0.4  # between continuous layers, faster steps outrun t
 _FEW_WEIGHTS, _MANY_WEIGHTS = 4000, 300_000
 _MOST_SPARSITY_GAIN = 500.0
 _LONGEST_SCHEDULE = 10_000
+_OF_THE_POLICY = ("whitening", "first_activity", "start", "time_share", "work_of_trials")
 
 
 def is_auto(value: Any) -> bool:
@@ -214,7 +215,7 @@ def resumed_recipe(old: Recipe, fresh: Recipe, settings: dict[str, Any], streami
         keeps_sampler = is_auto(settings["method"])
         old = replace(fresh, method=old.method, k=old.k, n_chains=old.n_chains) if keeps_sampler else fresh
     automatic = [field.name for field in fields(Recipe) if is_auto(settings.get(field.name, settings["method"]))]
-    kept = {name: getattr(old, name) for name in (*automatic, "time_share", "work_of_trials")}
+    kept = {name: getattr(old, name) for name in (*automatic, *_OF_THE_POLICY)}
     if kept.get("method", fresh.method) != old.method:
         kept = {name: value for name, value in kept.items() if name not in ("k", "n_chains")}
     if not fresh.whitening:

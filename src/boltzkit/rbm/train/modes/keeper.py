@@ -14,7 +14,7 @@ from boltzkit.rbm.train.state import Context
 
 LEAST_UPDATES = 200  # sooner, no modes have parted
 _QUICK_SHARE, _THOROUGH_SHARE = 0.02, 0.25  # of the work of training, a round
-_TIMED_RUNS_DIVISOR, _LEAST_THOROUGH_SWEEPS = 12, 1e5
+_TIMED_RUNS_DIVISOR, _LEAST_THOROUGH_SWEEPS = 12, 3e5
 _MOST_ROUNDS, _MOST_THOROUGH_ROUNDS = 8, 4
 _GAIN_WORTH_A_ROUND, _CLEARLY_WORSE = 0.02, 0.5
 _UPDATES_A_HELD_STEP, _FIRST_LOOK, _LOOKS_WHEN_PARTED = 50, 60, 30
@@ -104,11 +104,8 @@ class ModeKeeper:
                 break
 
     def _hold_shares(self) -> None:
-        training, state, updates = (
-            self.context.training,
-            self.context.training.modes,
-            self.context.training.clock.updates,
-        )
+        training = self.context.training
+        state, updates = training.modes, training.clock.updates
         if state.lock:
             training.shift(state.lock.correction(training.learner.model))
         if updates < max(state.next_look, _FIRST_LOOK) or not self._has_rows:
