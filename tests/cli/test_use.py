@@ -1,5 +1,6 @@
 """The commands that take a model."""
 
+import html
 import json
 from pathlib import Path
 
@@ -98,7 +99,7 @@ def test_export_gives_dimod_the_models_energy(shell):
 def test_a_report_finds_both_splits(shell):
     facts = shell.facts("report bits.model bits.npz --samples 100")
     assert facts["key"] == "test" and "skipped" not in [finding["verdict"] for finding in facts["findings"]]
-    assert facts["verdict"] in Path("report.html").read_text()
+    assert facts["verdict"] in html.unescape(Path("report.html").read_text())
 
 
 @pytest.mark.parametrize("name", ["trees.csv", "copy.tsv", "copy.parquet", "copy.xlsx"])

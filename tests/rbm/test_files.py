@@ -132,7 +132,9 @@ def test_labels_are_not_kept_in_the_limited_header_and_ignored_ones_not_at_all(s
 def test_a_finished_models_file_holds_no_training_row(saved):
     """Each row is a trap of slight mass: a chain that begins there stays, and yet samples are not copies."""
     rows = (np.random.default_rng(0).random((40, 150)) < 0.5).astype(np.uint8)
-    rbm = BernoulliRBM(64, n_iter=1500, l1=0, random_state=0).fit(rows)
+    rbm = BernoulliRBM(64, method="pcd", optimizer="adam", learning_rate=0.01, n_iter=1500, l1=0, random_state=0).fit(
+        rows
+    )
     rbm.save(saved)
 
     def copied(found):

@@ -25,6 +25,7 @@ _OUTLYING = 8  # times the median squared distance
 _NEGLIGIBLE = 40  # nats of free energy above every anchor
 _EXPLORERS, _SCOUTS_A_REGION, _SCOUTING_STEPS = 64, 4, 48
 _LEAST_TRAFFIC = 0.1  # the share of its scouts that a mode may lose and stay one of its own
+_LOST_BY_CHANCE = 2  # a rare mode has few scouts, and would be lost for good with them
 NEGLIGIBLE_SHARE = 1e-5
 _TRUST = 20  # an anchor's means are worth this many rows
 MAPPING_SWEEPS = (2 * _EXPLORERS + N_ANCHORS + _REGIONS * _SCOUTS_A_REGION) * _SCOUTING_STEPS
@@ -197,7 +198,8 @@ def _unite(owners: np.ndarray, homes: np.ndarray, ends: np.ndarray, weights: np.
         np.add.at(traffic, (owners[homes], owners[ends]), weights)
         sent = np.maximum(traffic.sum(1), 1e-9)
         np.fill_diagonal(traffic, 0)
-        leakiest = np.argmax(traffic.sum(1) / sent)
-        if traffic[leakiest].sum() <= _LEAST_TRAFFIC * sent[leakiest]:
+        n_lost = np.bincount(owners[homes], owners[homes] != owners[ends], len(owners))
+        leaks = traffic.sum(1) / sent * (n_lost > _LOST_BY_CHANCE)
+        if leaks[leakiest := np.argmax(leaks)] <= _LEAST_TRAFFIC:
             return np.unique(owners, return_inverse=True)[1]
         owners[owners == leakiest] = traffic[leakiest].argmax()
