@@ -48,7 +48,7 @@ def neighbours(
     if overfits:
         moves = [(firmer, updates), (recipe, longer), (rawer, updates), (recipe, shorter), (slower, updates)]
     else:
-        moves = [(recipe, longer), *((each, updates) for each in (rawer, firmer, looser, faster, slower))]
+        moves = [(recipe, longer), *((each, updates) for each in (looser, rawer, faster, firmer, slower))]
         moves.append((recipe, shorter))
     if verdict.lag > _LAG and recipe.chain_lifetime > _SHORT_LIFETIME:
         moves.insert(0, (replace(recipe, chain_lifetime=_SHORT_LIFETIME), updates))

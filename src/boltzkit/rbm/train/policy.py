@@ -143,7 +143,7 @@ class Policy:
     def _climb(self, best: Candidate, tunes: bool) -> Generator[None, None, Candidate]:
         """Try each start. If it `tunes`, keep a change that helps the held-out rows, until none does or work runs out.
 
-        While longer has always been better, the final run is to be longer still.
+        If longer was better, or no worse, the final run is to be longer still.
         """
         seen, held_out = self._split()
         verdict: Verdict | None = None
@@ -172,12 +172,14 @@ class Policy:
             margin = _LEAST_GAIN + found.standard_error / 2
             if verdict and candidate.updates > best.updates:
                 carries_over = gain > max(margin, _SHARE_THAT_CARRIES_OVER * (found.training - verdict.training))
-                growth = LENGTH_FACTOR if carries_over and candidate.recipe.start not in self.solved else 1
-                margin *= 1 if self._overfits(found) else -1  # few held-out rows may miss what a longer run gains
+                is_tie = abs(gain) <= margin and not self._overfits(found)  # few held-out rows may miss a gain
+                growth = LENGTH_FACTOR if (carries_over or is_tie) and candidate.recipe.start not in self.solved else 1
             if verdict is None or gain > margin:
                 best, verdict, self.best = candidate, found, trainer
                 limits = self.settings, self.recipe.n_iter * self.epoch
                 moves = neighbours(best, found, self._overfits(found), *limits) if tunes else []
+                if any(each.updates > best.updates for each in tried):  # longer runs are dear, and did not gain
+                    moves.sort(key=lambda move: move.updates > best.updates)
         return best._replace(updates=int(np.clip(self._updates_left(), best.updates, growth * best.updates)))
 
     @property

@@ -88,7 +88,7 @@ class ModeKeeper:
             elif found.is_sharp and not (best and best.score > found.score):
                 best = found
             training.shift(found.correction(self._may_move_weights(found) and not has_failed))
-            if found.lag < _GAIN_WORTH_A_ROUND:
+            if found.lag < max(_GAIN_WORTH_A_ROUND, found.noise):
                 break
         return found
 

@@ -19,7 +19,7 @@ from boltzkit.rbm.train.state import Context
 
 _CELLS, _LEAST_ROWS, _SCORED_ROWS = 5_000_000, 2000, 2000
 _LEAST_CHAINS, _MOST_CHAINS, _LEAST_STEPS, _MOST_STEPS = 16, 400, 64, 2000  # a mode
-_STEPS_A_CHAIN = 16
+_STEPS_A_CHAIN, _LEAST_BENT_STEPS = 16, 200
 _NOTHING = -1e12  # the log-weight of a chain that left its mode
 _SHARP = 0.5
 _LEAST_LAG = 1e-4
@@ -69,7 +69,8 @@ def weigh(context: Context, sweeps: float, key: int, earlier: Weighing | None = 
 
     n_chains = int(np.clip((sweeps / n_modes / _STEPS_A_CHAIN) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
     n_steps = int(np.clip(sweeps / n_chains / n_modes, _LEAST_STEPS, _MOST_STEPS))
-    path = replace(earlier.path, n_steps=n_steps) if earlier else Path(n_steps, is_bent=True)
+    # A bent path takes a call for each mode, which short ones are not worth.
+    path = replace(earlier.path if earlier else Path(0), n_steps=n_steps, is_bent=n_steps > _LEAST_BENT_STEPS)
     arrived = mode_map.anneal(engine, model, np.repeat(np.arange(n_modes), n_chains), path, key)
     training.modes.work += n_modes * n_chains * n_steps * sweep_cost(model)
     masses, variances = _mode_masses(arrived.log_weights.reshape(-1, n_chains))
