@@ -111,7 +111,7 @@ def test_sweeps_and_steps_are_right(hidden):
     model = small_model("mixed", hidden)
     ends = Engine().run_chains(model, draw_base(model, flat(model), 4000, 0), SweepPlan(np.ones(30), 0)).chains
     assert Exact(model).surprise(ends.visible) < LIMIT
-    check_steps(Engine(), {"adam": True, "centering": True}, (130, 67, 33))
+    check_steps(Engine(), {"adam": True, "centering": True}, (130, 67, 33), rank=5 * (hidden == "spin"))
 
 
 def test_rectified_units_over_the_whole_range_of_fields():

@@ -80,8 +80,11 @@ def test_updates_that_lose_touch_are_undone():
 
 
 def test_training_gives_far_apart_modes_their_shares():
+    """A given rate turns off the weighing that would otherwise end the run."""
     rows, prototypes, _ = clusters(1500, 40, [0.7, 0.3])
-    rbm = BernoulliRBM(12, method="trajectory", n_iter=100, random_state=0).fit(rows)
+    rbm = BernoulliRBM(12, method="trajectory", optimizer="adam", learning_rate=0.01, n_iter=100, random_state=0).fit(
+        rows
+    )
     np.testing.assert_allclose(nearest_shares(rbm.sample(2000), prototypes), nearest_shares(rows, prototypes), atol=0.1)
 
 

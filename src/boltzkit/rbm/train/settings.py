@@ -157,7 +157,7 @@ def first_recipe(settings: dict[str, Any], visible: Layer, rows: Rows, n_rows: i
         sigma_learning_rate=given("sigma_learning_rate", _SIGMA_RATE / (1 if is_adam else inertia)),
         discriminative_weight=discriminative_weight,
         chain_lifetime=_CHAIN_LIFETIME if is_auto(settings["method"]) else 0,
-        balancing=settings["fit_intercept"] and not is_textbook and method != "trajectory",  # it moves the biases
+        balancing=settings["fit_intercept"] and not is_textbook,  # it moves the biases
         max_time=None if streaming else settings["max_time"],
     )
 
