@@ -17,7 +17,7 @@ from boltzkit.rbm.train.step import Diagnostics, Gaps, step
 
 _WORK_A_STEP = 3e8  # between chances to look at the clock, the keyboard and the parameters
 _UPDATES_A_ROUND, _MOST_RECORDS = 500, 200
-_UPDATES_A_CAREFUL_STEP, _UPDATES_A_SPARSE_STEP, _UPDATES_BETWEEN_SWAPS = 8, 20, 2
+_UPDATES_A_CAREFUL_STEP, _UPDATES_A_SPARSE_STEP = 8, 20
 
 
 class Trainer:
@@ -91,7 +91,7 @@ class Trainer:
     def _updates_a_step(self) -> int:
         recipe, model = self.training.recipe, self.training.learner.model
         if recipe.method == "trajectory":
-            return _UPDATES_BETWEEN_SWAPS
+            return 1
         if self.gaps or model.unbounded_weights.size:
             return _UPDATES_A_CAREFUL_STEP
         if not self.engine.device.is_numpy:  # the host is not consulted inside a round

@@ -17,8 +17,9 @@ from boltzkit.rbm.inference.annealing import resample
 from boltzkit.rbm.model import Model
 
 _STATES_A_CHAIN, _FIRST_SWEEPS = 10, 20
-_LOW_ACCEPTANCE, _LEAST_ACCEPTANCE = 0.6, 0.1  # at 0.3 the weights are so uneven that the model learns their noise
-_RECOVERY = 1.2  # of the rate, with each new reservoir
+# Deviations of the reservoir's log-weights. Acceptance would not do: it stays over a half while one mode of two dies.
+_SPREAD_TO_FREEZE, _SPREAD_TO_UNDO = 0.3, 0.8
+_RECOVERY = 1.1  # of the rate, with each new reservoir
 
 
 @dataclass
@@ -37,27 +38,28 @@ class Trajectory:
 
     def follow(self, engine: Engine, learner: Learner, k: int, key: int) -> None:
         """Catch up with some updates. If they went too far for that, undo all since the last reservoir was made."""
-        acceptance = self.swap(learner.model, learner.chains, key)
-        if acceptance < _LEAST_ACCEPTANCE:
+        spread = self.swap(learner.model, learner.chains, key)
+        if spread > _SPREAD_TO_UNDO:
             for name, array in learner.model.parameters.items():
                 array[...] = self.frozen[name]
             learner.chains[...] = generator(key).choice(self.reservoir, len(learner.chains), replace=False)
             self.rate_factor /= 2
-        elif acceptance < _LOW_ACCEPTANCE:
+        elif spread > _SPREAD_TO_FREEZE:
             self.freeze(engine, learner.model, k, key)
             self.rate_factor = min(1.0, _RECOVERY * self.rate_factor)
 
     def swap(self, model: Model, chains: np.ndarray, key: int) -> float:
-        """Offer each chain a state of the reservoir, in place, and return the mean chance of acceptance.
+        """Offer each chain a state of the reservoir, in place, and return the spread of those states' log-weights.
 
         The reservoir takes nothing back: chains lag behind their model, and would bias it.
         """
         random = generator(key, "partners")
         offered = random.choice(self.reservoir, len(chains), replace=False)
-        chances = np.exp(np.minimum(self._gains(model, offered) - self._gains(model, chains), 0))
+        gains = self._gains(model, offered)
+        chances = np.exp(np.minimum(gains - self._gains(model, chains), 0))
         taken = random.random(len(chains)) < chances
         chains[taken] = offered[taken]
-        return float(chances.mean())
+        return float(gains.std())
 
     def freeze(self, engine: Engine, model: Model, k: int, key: int) -> None:
         """Make the reservoir one of this model's samples: resample it by weight, and let the copies drift apart."""
