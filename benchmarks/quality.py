@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib import pyplot as plt
-from sklearn.datasets import load_breast_cancer, make_blobs, make_circles, make_moons
+from sklearn.datasets import load_breast_cancer
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.feature_extraction.image import extract_patches_2d
@@ -55,23 +55,6 @@ def gaussian(data):
     filters = rbm.components_[np.argsort(-np.linalg.norm(rbm.components_, axis=1))]
     picture = tile(filters / np.abs(filters).max(1, keepdims=True), (8, 8), columns=16)
     plt.imsave(IMAGES / "edge-filters.png", np.kron(picture, np.ones((5, 5))), cmap="gray", vmin=-1, vmax=1)
-
-
-def shapes(data):
-    """Made-up real data, beside scikit-learn's mixture of diagonal Gaussians, given the number of clusters or 20."""
-    sets = {}
-    for count, width in (8, 2), (6, 30), (12, 5), (20, 20):
-        rows, _ = make_blobs(3000, width, centers=count, cluster_std=0.3, random_state=0)
-        sets[f"{count} narrow clusters, {width} columns"] = rows, count
-    sets["Two moons"] = make_moons(3000, noise=0.08, random_state=0)[0], 20
-    sets["Two rings"] = make_circles(3000, noise=0.05, factor=0.5, random_state=0)[0], 20
-    header("Data", "boltzkit", "Mixture", "Independent columns", "Seconds")
-    for name, (rows, count) in sets.items():
-        train, test = train_test_split(rows, test_size=0.2, random_state=0)
-        seconds, rbm = timed(partial(GaussianRBM(random_state=0).fit, train))
-        mixture = GaussianMixture(count, covariance_type="diag", n_init=3, random_state=0).fit(train)
-        scores = rbm.score(test), mixture.score(test), rbm.baseline_score_samples(test).mean()
-        row(name, *(f"{score:.2f}" for score in scores), seconds)
 
 
 def _through_numbers(imputer, holed):
@@ -123,4 +106,4 @@ def classifier(data):
 
 
 if __name__ == "__main__":
-    start(__doc__, [density, gaussian, shapes, imputation, classifier])
+    start(__doc__, [density, gaussian, imputation, classifier])

@@ -39,6 +39,7 @@ _FIRST_TRIAL_SHARE, _JUDGING_SHARE, _SOLVING_SHARE = 1 / 20, 0.15, 5
 _SHARE_OF_TIME_TO_TRAIN = 0.88  # the rest balances the modes
 _RECORDED = ("start", "learning_rate", "l1", "whitening", "chain_lifetime")
 _UNTRIED_WHITENING = 0.3  # it can do harm, so it is weak where no trial would notice
+_MOST_L1_FOR_FEW_ROWS = 0.002  # too few for any trial to loosen it
 _LEAST_GAIN = 0.005
 _OVERFIT_A_COLUMN, _SHARE_THAT_CARRIES_OVER = 0.02, 0.35
 
@@ -89,7 +90,8 @@ class Policy:
             best = yield from self._climb(self._first_candidate(), tunes=True)
             self.recipe = self._lasting(best)
         else:
-            self.recipe = recipe = replace(recipe, whitening=recipe.whitening * _UNTRIED_WHITENING)
+            l1 = recipe.l1 if has_rows or not is_auto(self.settings["l1"]) else min(recipe.l1, _MOST_L1_FOR_FEW_ROWS)
+            self.recipe = recipe = replace(recipe, whitening=recipe.whitening * _UNTRIED_WHITENING, l1=l1)
             if length_is_free and not (recipe.max_time and affordable < safe):
                 # Unwatched, only data with many rows for its width may be gone over many times.
                 patient = _LEAST_UPDATES * min(1.0, self.n_rows / self.rows.n_units / 1.5) ** 2
