@@ -13,6 +13,7 @@ from sklearn.cluster import kmeans_plusplus
 
 from boltzkit.compute.arrays import logsumexp, softmax
 from boltzkit.rbm.analysis.diagnostics.evidence import known_means
+from boltzkit.rbm.inference.mode_map import nearest
 from boltzkit.rbm.units import Layer
 
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128)
@@ -177,8 +178,7 @@ def _grown(
     for size in (size for size in _SIZES if size <= max(most, min(len(cells), 1))):
         candidates = points[: _CANDIDATES_A_SEED * size].astype(float)
         seeds = kmeans_plusplus(candidates, size, random_state=random.integers(2**32))[0].astype(np.float32)
-        nearest = np.argmin(np.sum(seeds**2, 1) / 2 - points @ seeds.T, 1)
-        mixture = family.fit(cells, np.eye(size)[nearest])
+        mixture = family.fit(cells, np.eye(size)[nearest(points, seeds)])
         scores.append(float(np.average(mixture.score_samples(validation), weights=validation.weights)))
         yield scores[-1], mixture
         if np.argmax(scores) < len(scores) - _PATIENCE:

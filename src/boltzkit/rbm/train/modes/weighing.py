@@ -60,11 +60,12 @@ def weigh(context: Context, sweeps: float, key: int, earlier: Weighing | None = 
     units, weights = rows.take(slice(None)).astype(np.float32), rows.relative_weights
     homes = mode_map.mode_of(states := model.visible.states_of(units))
     counts, anchors = np.bincount(homes, weights, n_modes), mode_map.anchors
-    training.modes.keep_spurious(np.asarray(anchors.hidden), mode_map.mode_of(anchors.visible), counts == 0)
+    anchors_homes = mode_map.mode_of(anchors.visible)
+    training.modes.keep_spurious(np.asarray(anchors.hidden), anchors_homes, counts == 0)
     if model.visible.is_discrete:  # the rows are many, and so describe each mode better than its few anchors do
         members = np.concatenate([states, anchors.visible])
         means = members, engine.hidden_means(model, members)
-        if len(np.unique(groups := mode_map.mode_of(members))) == n_modes:
+        if len(np.unique(groups := np.r_[homes, anchors_homes])) == n_modes:
             mode_map = replace(mode_map, bases=bases_of(model, means, groups))
 
     n_chains = int(np.clip((sweeps / n_modes / _STEPS_A_CHAIN) ** 0.5, _LEAST_CHAINS, _MOST_CHAINS))
